@@ -8,6 +8,7 @@ import type { Loader } from '../host/loading/loader.ts';
 import type { Registry } from '../host/registry.ts';
 import type { HostContext } from '../host/running-plugin.ts';
 import type { Temporal } from '../host/temporal.ts';
+import type { BacklogReader } from '../operations/backlogs.ts';
 import type { Readiness } from '../resources/listings.ts';
 import type { Group, Params, Route, ROUTES } from '../resources/routes.ts';
 
@@ -21,6 +22,7 @@ export interface ApiParts extends HostContext {
   /** Undefined while the project has no flows, and none is active. */
   readonly flows: () => Promise<Flows | undefined>;
   readonly manifests: Manifests;
+  readonly backlogs: BacklogReader;
 }
 
 /** One request, as its handler sees it. */

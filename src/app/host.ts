@@ -4,7 +4,8 @@ import type { Flows } from '../flows/flows.ts';
 import type { HttpServer } from '../host/http/port.ts';
 import type { Served } from '../host/registry.ts';
 import type { HostContext, Supervision } from '../host/running-plugin.ts';
-import { activityListing, pluginListing } from '../operations/listings.ts';
+import { BacklogReader } from '../operations/backlogs.ts';
+import { activityListing, pluginListing, withPause } from '../operations/listings.ts';
 import { QueueGuard } from '../operations/queue-guard.ts';
 import { reloadOnCommand } from '../operations/reload.ts';
 import { RemovalGuard } from '../operations/removals.ts';
@@ -53,6 +54,7 @@ export class Host {
   readonly #queue: QueueGuard;
   readonly #flows: FlowsOnDemand;
   readonly #backplane: BackplaneOnDemand;
+  readonly #backlogs: BacklogReader;
   readonly #started: Promise<void>;
   readonly #diskTimer: NodeJS.Timeout;
   #shortage: StorageShortage | undefined;
@@ -79,7 +81,8 @@ export class Host {
     this.#backplane = new BackplaneOnDemand({ ...parts, readiness: this.#readiness });
     this.#flows = new FlowsOnDemand({ ...parts, disk: this.#disk });
     for (const part of [workflows, removals, this.#backplane, this.#flows]) parts.loader.onLoaded(() => part.follow());
-    telemetry.watch({ ...parts, readiness: this.#readiness });
+    this.#backlogs = new BacklogReader({ ...parts, hasFlows: () => this.#flows.started !== undefined });
+    telemetry.watch({ ...parts, readiness: this.#readiness, backlogs: this.#backlogs });
     this.#diskTimer = setInterval(() => void this.#checkDisk(), DISK_CHECK_MS).unref();
     this.#started = this.#start(options);
     this.ready = this.#started.then(
@@ -154,7 +157,7 @@ export class Host {
   }
 
   async activities(): Promise<ActivityListing[]> {
-    return this.#parts.registry.listed.map(activityListing);
+    return this.#parts.registry.listed.map((served) => withPause(this.#parts, activityListing(served)));
   }
 
   async plugins(): Promise<PluginListing[]> {
@@ -227,7 +230,8 @@ export class Host {
       return this.#flows.started;
     };
     const { manifests } = this.#backplane;
-    this.#http = await listen({ ...this.#parts, readiness: this.#readiness, flows, manifests }, settings.port);
+    const added = { readiness: this.#readiness, flows, manifests, backlogs: this.#backlogs };
+    this.#http = await listen({ ...this.#parts, ...added }, settings.port);
     log.info({ url: this.#http.url }, 'listening');
   }
 

@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { addAdopt } from './commands/adopt.ts';
+import { addPauses } from './commands/backlogs.ts';
 import { addCheck, addTypes } from './commands/check.ts';
 import { addContracts, addDiff } from './commands/contracts.ts';
 import { addFlowCommands } from './commands/flows.ts';
@@ -22,6 +23,7 @@ export const COMMANDS: readonly ((program: Command) => void)[] = [
   addContracts,
   addTypes,
   addHostCommands,
+  addPauses,
   addFlowCommands,
   addSend,
   addWorkflows,

@@ -118,6 +118,13 @@ export function toTheSecond(time: string | undefined): string {
   return time?.replace(/\.\d+Z$/, 'Z') ?? '';
 }
 
+export function took(from: string, to: string | undefined): string {
+  if (to === undefined) return '';
+  const seconds = (Date.parse(to) - Date.parse(from)) / 1000;
+  if (seconds < 120) return `${seconds.toFixed(seconds < 10 ? 2 : 0)}s`;
+  return seconds < 7200 ? `${Math.round(seconds / 60)}m` : `${Math.round(seconds / 3600)}h`;
+}
+
 export function moreLines(next: string | undefined): string[] {
   return next === undefined ? [] : [paint('dim', `There are more: --page ${plain(next)}`)];
 }

@@ -1,5 +1,6 @@
 // A method for each route of `resources/routes.ts` that a program or the `riser` command needs.
 import type { AuditFilter, AuditPage } from '../resources/audit.ts';
+import type { Backlogs, PauseChange } from '../resources/backlogs.ts';
 import type { EventOutcome, FlowChange, FlowCommand, FlowListing, RunPath } from '../resources/flows.ts';
 import type { ActivityDetail, ActivityListing, PluginListing } from '../resources/listings.ts';
 import { ROUTES } from '../resources/routes.ts';
@@ -49,6 +50,14 @@ export interface RetryOptions extends WhichRun {
   latest?: boolean;
 }
 
+export interface PauseOptions {
+  /** The name is a plugin's, even if an activity has it too. */
+  plugin?: boolean;
+  note?: string;
+  /** Who is shown to have paused it. Default: the caller's address. */
+  by?: string;
+}
+
 /** Operates a host over HTTP, and calls it with JSON text. It loads no decoder, so that a command starts quickly. */
 export class HostClient {
   readonly connection: Connection;
@@ -90,6 +99,20 @@ export class HostClient {
   /** A change that declares the fields which the host has seen, for one activity or a whole plugin. */
   suggest(name: string): Promise<Suggestion> {
     return this.connection.request(ROUTES.reports.suggestion, { params: { name } });
+  }
+
+  /** What waits on all the service's hosts, and what is paused. */
+  backlogs(): Promise<Backlogs> {
+    return this.connection.request(ROUTES.host.backlogs);
+  }
+
+  /** Makes the durable calls of an activity, or of all a plugin's, wait. Direct calls are not paused. */
+  pause(name: string, { plugin, ...query }: PauseOptions = {}): Promise<PauseChange> {
+    return this.connection.request(ROUTES.pauses[plugin ? 'pausePlugin' : 'pause'], { params: { name }, query });
+  }
+
+  resume(name: string, { plugin, ...query }: PauseOptions = {}): Promise<PauseChange> {
+    return this.connection.request(ROUTES.pauses[plugin ? 'resumePlugin' : 'resume'], { params: { name }, query });
   }
 
   /** Has the host load its project again, and gives the plugins as they then stand. */

@@ -1,11 +1,12 @@
 export { CallError, type FailureCode } from '../common/failure.ts';
 export type { Upstream } from '../common/upstream.ts';
 export type * from '../resources/audit.ts';
+export type * from '../resources/backlogs.ts';
 export type * from '../resources/flows.ts';
 export type * from '../resources/listings.ts';
 export type * from '../resources/runs.ts';
 export type * from '../resources/schedules.ts';
 export { Client, createClient, createTypedClient, type TypedClient } from './calls.ts';
-export type { CallOptions, FlowsClient, RetryOptions } from './client.ts';
+export type { CallOptions, FlowsClient, PauseOptions, RetryOptions } from './client.ts';
 export { ConnectionError, type ConnectionOptions } from './connection.ts';
 export type { CallerContracts } from './payloads.ts';

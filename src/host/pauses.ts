@@ -3,18 +3,12 @@
 import { randomUUID } from 'node:crypto';
 import pLimit from 'p-limit';
 import { refuse } from '../common/failure.ts';
-import { remember } from '../common/memo.ts';
 import type { Place } from '../plugins/state/place.ts';
 import { SharedValue } from '../plugins/state/shared-value.ts';
 import { TemporalPlace } from '../plugins/state/temporal.ts';
-import type { Pause } from '../resources/listings.ts';
+import { groupPauses, type Pause, type PauseGroup } from '../resources/backlogs.ts';
 import type { Logger } from '../telemetry/log.ts';
 import { grpcCauseOf, reasonOf, type TemporalServer } from '../temporal/server.ts';
-
-/** The activities of one command share an entry, since a gateway may have thousands. */
-interface Stored extends Omit<Pause, 'activity'> {
-  readonly activities: readonly string[];
-}
 
 /** A host keeps no copy in its state folder, which could bring back a pause that its command reported as failed. */
 const NO_COPY: Place = {
@@ -51,10 +45,6 @@ export class Pauses {
 
   has(activity: string): boolean {
     return this.#byActivity.has(activity);
-  }
-
-  of(activity: string): Pause | undefined {
-    return this.#byActivity.get(activity);
   }
 
   /** The listener is called once `has` gives the new answers. Gives the function that removes it. */
@@ -136,14 +126,10 @@ export class Pauses {
 }
 
 function pausesIn(text: string | undefined): Pause[] {
-  const stored = JSON.parse(text ?? '[]') as Stored[];
+  const stored = JSON.parse(text ?? '[]') as PauseGroup[];
   return stored.flatMap(({ activities, ...rest }) => activities.map((activity) => ({ activity, ...rest })));
 }
 
 function textOf(pauses: readonly Pause[]): string {
-  const stored = new Map<string, Stored & { activities: string[] }>();
-  for (const { activity, ...rest } of pauses) {
-    remember(stored, JSON.stringify(rest), () => ({ ...rest, activities: [] })).activities.push(activity);
-  }
-  return JSON.stringify([...stored.values()]);
+  return JSON.stringify(groupPauses(pauses));
 }

@@ -6,8 +6,16 @@ import { mapInTurns } from '../common/turns.ts';
 import type { History, Revision } from '../contracts/history.ts';
 import type { Dispatcher } from '../host/dispatcher.ts';
 import type { Declaration, PluginEntry, Registry } from '../host/registry.ts';
+import type { Temporal } from '../host/temporal.ts';
+import { type Limit, limitsOf } from '../plugins/limits.ts';
 import type { Hook } from '../plugins/plugin.ts';
-import type { ActivityDetail, ActivityListing, ActivitySummary, PluginListing } from '../resources/listings.ts';
+import type {
+  ActivityDetail,
+  ActivityListing,
+  ActivitySummary,
+  LimitListing,
+  PluginListing,
+} from '../resources/listings.ts';
 import type { HookListing, OperationListing, WorkflowListing } from '../resources/runs.ts';
 import { jsonInputOf } from '../schema/arguments.ts';
 import type { Contract } from '../schema/contract.ts';
@@ -37,6 +45,7 @@ export function activityListing(served: Declaration): ActivityListing {
 
 export function activitySummary({ activity, plugin, revision }: Declaration): ActivitySummary {
   const { calling, relay, raw } = activity.contract;
+  const { limits = [], priority, fairness } = limitsOf(plugin.descriptor, activity) ?? {};
   return {
     name: activity.name,
     kind: activity.contract.kind ? 'workflow' : 'activity',
@@ -48,8 +57,23 @@ export function activitySummary({ activity, plugin, revision }: Declaration): Ac
     startToClose: formatDuration(activity.startToCloseMs),
     heartbeat: activity.heartbeatMs === undefined ? undefined : formatDuration(activity.heartbeatMs),
     retry: { attempts: activity.attempts },
+    limits: limits.length > 0 ? limits.map(limitListing) : undefined,
+    priority,
+    fairness,
     revision,
   };
+}
+
+function limitListing({ kind, calls, perMs, key, owner, isOfPlugin }: Limit): LimitListing {
+  const per = perMs === undefined ? undefined : formatDuration(perMs);
+  return { kind, calls, per, key, plugin: isOfPlugin ? owner : undefined };
+}
+
+export function withPause<Listing extends ActivitySummary>(
+  { temporal }: { temporal: Temporal },
+  listing: Listing,
+): Listing {
+  return temporal.link?.pauses.has(listing.name) ? { ...listing, paused: true } : listing;
 }
 
 export async function activityDetail(served: Declaration, history: History | undefined): Promise<ActivityDetail> {

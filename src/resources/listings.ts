@@ -21,19 +21,33 @@ export interface ActivityListing {
   startToClose: string;
   heartbeat?: string;
   retry: { attempts: number };
+  limits?: LimitListing[];
+  priority?: number;
+  fairness?: string;
+  /** Its durable calls wait until an operator resumes it. */
+  paused?: true;
   /** Its revision in `contracts/`, if it is recorded. */
   revision?: number;
 }
 
-/** An activity whose durable calls wait, on every host, until an operator resumes it. */
-export interface Pause {
-  activity: string;
-  /** The plugin that had it then. */
-  plugin: string;
-  /** Who the command said it came from. Riser has no accounts, so nothing checks it. */
-  by: string;
-  at: string;
-  note?: string;
+/** A `throttle` or a `maxRunning`, as in a descriptor. */
+export interface LimitListing {
+  kind: 'throttle' | 'maxRunning';
+  calls: number;
+  per?: string;
+  key?: string;
+  /** Set if all the activities of this plugin share it. */
+  plugin?: string;
+}
+
+/** For people, in the command and the console: `5 calls per 1s for each /customer`. */
+export function limitsText(limits: readonly LimitListing[] | undefined, kind: LimitListing['kind']): string {
+  return (limits ?? []).flatMap((limit) => (limit.kind === kind ? limitText(limit) : [])).join('; ');
+}
+
+function limitText({ calls, per, key, plugin }: LimitListing): string {
+  const rate = `${calls} ${calls === 1 ? 'call' : 'calls'} ${per ? `per ${per}` : 'at once'}`;
+  return `${rate}${key === undefined ? '' : ` for each ${key || 'input'}`}${plugin ? `, over all of ${plugin}` : ''}`;
 }
 
 export type ActivitySummary = Omit<ActivityListing, 'input' | 'output'>;

@@ -74,6 +74,7 @@ export const ROUTES = {
     manifest: route('GET', '/v1/manifest', FOR_CALLERS, 'The manifest for backplane.'),
     plugins: route('GET', '/v1/plugins', ONCE_LOADED, 'The plugins, with their problems.'),
     reload: route('POST', '/v1/reload', AT_ONCE, 'Load the project again.'),
+    backlogs: route('GET', '/v1/backlogs', REPORT, 'What waits for a host, a limit or a pause, and what is paused.'),
     metrics: route('GET', '/metrics', AT_ONCE, "The metrics, in Prometheus's format."),
     mcpPost: route('POST', '/mcp', FOR_CALLERS, "MCP's messages, with the activities as tools."),
     mcpGet: route('GET', '/mcp', FOR_CALLERS, "MCP's stream of a session. The host keeps no sessions."),
@@ -104,6 +105,12 @@ export const ROUTES = {
     retry: route('POST', '/v1/runs/{id}/retry', RETRY, 'Go on from the failure of a run.'),
     signal: route('POST', '/v1/runs/{id}/signals/{name}', OPERATION, 'Send a signal to a run.'),
     query: route('POST', '/v1/runs/{id}/queries/{name}', OPERATION, 'Query a run.'),
+  },
+  pauses: {
+    pause: route('POST', '/v1/activities/{name}/pause', OPERATION, 'Make its durable calls wait.'),
+    resume: route('POST', '/v1/activities/{name}/resume', OPERATION, 'Let its durable calls go on.'),
+    pausePlugin: route('POST', '/v1/plugins/{name}/pause', OPERATION, 'Pause all its activities.'),
+    resumePlugin: route('POST', '/v1/plugins/{name}/resume', OPERATION, 'Resume all its activities.'),
   },
   schedules: {
     list: route('GET', '/v1/schedules', OPERATION, 'The schedules.'),

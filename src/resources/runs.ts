@@ -95,6 +95,8 @@ export interface PendingAttempt {
   activity: string;
   activityId: string;
   state: string;
+  /** Such as `a free host` or `the throttle of Charge`. Absent while an attempt runs. */
+  waitsFor?: string;
   attempt: number;
   /** Absent when there is no limit. */
   maxAttempts?: number;

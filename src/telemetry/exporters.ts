@@ -58,7 +58,7 @@ export class Exporters {
   constructor(signals: readonly Signal[], settings: Settings, log: Logger, ownsProcess: boolean) {
     forwardDiagnostics(log);
     const resource = resourceOf(settings);
-    const read = (): ScopeMetrics[] => (this.#sources ? metricData(this.#sources) : []);
+    const read = async (): Promise<ScopeMetrics[]> => (this.#sources ? metricData(this.#sources) : []);
     const spanProcessors = signals.includes('traces') ? spanProcessorsFromEnv() : [];
     const metricReaders = signals.includes('metrics') ? [metricReaderFromEnv(resource, read)] : [];
     this.#outputs = [...spanProcessors, ...metricReaders];
@@ -125,14 +125,14 @@ function batched(exporter: SpanExporter): SpanProcessor {
   });
 }
 
-function metricReaderFromEnv(resource: Resource, read: () => ScopeMetrics[]): MetricReader {
+function metricReaderFromEnv(resource: Resource, read: () => Promise<ScopeMetrics[]>): MetricReader {
   const exportIntervalMillis = positive('OTEL_METRIC_EXPORT_INTERVAL') ?? 60_000;
   return new PeriodicExportingMetricReader({
     exporter: new (otlpFor('metrics').Metrics)(),
     exportIntervalMillis,
     exportTimeoutMillis: Math.min(positive('OTEL_METRIC_EXPORT_TIMEOUT') ?? 30_000, exportIntervalMillis),
     metricProducers: [
-      { collect: () => Promise.resolve({ resourceMetrics: { resource, scopeMetrics: read() }, errors: [] }) },
+      { collect: async () => ({ resourceMetrics: { resource, scopeMetrics: await read() }, errors: [] }) },
     ],
   });
 }

@@ -19,6 +19,7 @@ import {
   type ScopeMetrics,
 } from '@opentelemetry/sdk-metrics';
 import { VERSION } from '../common/version.ts';
+import type { Backlogs } from '../resources/backlogs.ts';
 import type { Readiness } from '../resources/listings.ts';
 import type { Settings } from '../settings/settings.ts';
 import { instanceOf } from './log.ts';
@@ -37,6 +38,7 @@ export interface MetricSources {
   readonly metrics: Metrics;
   readonly registry: { readonly entries: readonly { name: string; running: PluginLoad | undefined }[] };
   readonly readiness: () => Readiness;
+  readonly backlogs: { read(): Promise<Backlogs> };
 }
 
 interface PluginLoad {
@@ -44,19 +46,24 @@ interface PluginLoad {
   readonly stats: { readonly threads: number; readonly memoryBytes: number };
 }
 
-export function metricData(sources: MetricSources): ScopeMetrics[] {
+export async function metricData(sources: MetricSources): Promise<ScopeMetrics[]> {
+  const backlogs = await sources.backlogs.read();
   const make = new MetricFactory(sources.metrics.startedAt);
   const hasPoints = ({ dataPoints }: MetricData): boolean => dataPoints.length > 0;
-  const own = [...callMetrics(sources, make), ...pluginMetrics(sources, make)];
+  const own = [
+    ...callMetrics(sources, make),
+    ...pluginMetrics(sources, make),
+    ...backlogMetrics(backlogs, sources.settings, make),
+  ];
   return [
     { scope: { name: PLATFORM_SCOPE }, metrics: platformMetrics(sources, make).filter(hasPoints) },
     { scope: { name: 'riser', version: VERSION }, metrics: own.filter(hasPoints) },
   ];
 }
 
-export function prometheusText(sources: MetricSources): string {
+export async function prometheusText(sources: MetricSources): Promise<string> {
   const resource = resourceOf(sources.settings);
-  return new PrometheusSerializer().serialize({ resource, scopeMetrics: metricData(sources) });
+  return new PrometheusSerializer().serialize({ resource, scopeMetrics: await metricData(sources) });
 }
 
 /**
@@ -147,6 +154,26 @@ function pluginMetrics({ metrics, registry }: MetricSources, make: MetricFactory
     make.gauge('riser.plugin.threads', 'The threads that a plugin has', threads),
     make.gauge('riser.plugin.calls', 'The calls that wait or run', calls),
     make.gauge('riser.plugin.memory', "The heaps and buffers of a plugin's threads", memory, 'By'),
+  ];
+}
+
+/** These are the whole service's, so every host reports the same. */
+function backlogMetrics(backlogs: Backlogs, { service }: Settings, make: MetricFactory): MetricData[] {
+  const { at, queues = [], limits = [], pauses } = backlogs;
+  const ageOf = (oldestAt = at): number => Math.max(0, Date.parse(at) - Date.parse(oldestAt)) / 1000;
+  const byQueue = queues.map((of) => [{ queue: of.queue, plugin: of.plugins.join() }, of] as const);
+  const byLimit = limits.map((of) => [{ owner: of.owner, limit: of.limit }, of] as const);
+  const counts = (all: Point<{ waiting: number }>[]): Point<number>[] =>
+    all.map(([labels, of]) => [labels, of.waiting]);
+  const ages = (all: Point<{ oldestAt?: string }>[]): Point<number>[] =>
+    all.map(([labels, of]) => [labels, ageOf(of.oldestAt)]);
+  const paused = pauses.map(({ activity }): Point<number> => [{ activity: `${service}.${activity}` }, 1]);
+  return [
+    make.gauge('riser.backlog.calls', 'Tasks that wait for a free host', counts(byQueue)),
+    make.gauge('riser.backlog.age', 'How long the oldest has waited for a free host', ages(byQueue), 's'),
+    make.gauge('riser.limit.calls', 'Calls that wait for a limit or a pause', counts(byLimit)),
+    make.gauge('riser.limit.age', 'How long the oldest has waited for a limit or a pause', ages(byLimit), 's'),
+    make.gauge('riser.activity.paused', 'Activities that an operator has paused', paused),
   ];
 }
 

@@ -174,3 +174,20 @@ test("a conflict is shown, and the other operator's change is never overwritten"
   await shows(figure(page, 'Next'), 'every 2h');
   expect(await schedules.get('contested')).toMatchObject({ every: '2h', input: theirs, paused: true });
 });
+
+test('an activity is paused from its page, shows so on the others, and is resumed from its plugin', async () => {
+  const page = await open('/activities/Echo');
+  await press(page, 'Pause');
+  await field(page, 'Note').fill(MARKUP);
+  await press(page.getByRole('dialog'), 'Pause it');
+  await page.getByRole('dialog').waitFor({ state: 'detached' });
+  await shows(page.getByRole('main'), `Echo is paused\n\n${MARKUP}`);
+  await inspect(page, 'activity-paused');
+  await follow(page, 'Overview');
+  await shows(page.getByRole('main'), 'By the console');
+  await follow(page, 'Activities');
+  await shows(row(page, 'Echo'), 'paused');
+  await page.goto('/plugins/shop');
+  await press(page, 'Resume');
+  await expect.poll(async () => (await client().backlogs()).pauses, { timeout: 45_000 }).toEqual([]);
+});

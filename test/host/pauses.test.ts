@@ -3,7 +3,7 @@ import { pino } from 'pino';
 import { expect, onTestFinished, test } from 'vitest';
 import { Pauses } from '../../src/host/pauses.ts';
 import { TemporalPlace } from '../../src/plugins/state/temporal.ts';
-import type { Pause } from '../../src/resources/listings.ts';
+import type { Pause } from '../../src/resources/backlogs.ts';
 import { temporalAddress, uniqueQueue } from '../support/temporal.ts';
 
 function service() {

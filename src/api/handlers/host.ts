@@ -9,6 +9,7 @@ import {
   activityNamed,
   activitySummary,
   pluginListing,
+  withPause,
 } from '../../operations/listings.ts';
 import { reloadOnCommand } from '../../operations/reload.ts';
 import type { PluginListing } from '../../resources/listings.ts';
@@ -23,14 +24,19 @@ const PROTOBUF = 'application/x-protobuf';
 const mcpEndpoints = new WeakMap<ApiParts, McpEndpoint>();
 
 export const handlers: Handlers<'host'> = {
-  async activities({ parts: { registry }, request, reply }) {
+  async activities({ parts, request, reply }) {
+    const { listed } = parts.registry;
     const { schemas } = request.query as { schemas?: string };
-    if (schemas === 'false') return { activities: registry.listed.map(activitySummary) };
-    return sendInTurns(reply, { activities: await mapInTurns(registry.listed, activityListing) });
+    if (schemas === 'false') return { activities: listed.map((each) => withPause(parts, activitySummary(each))) };
+    return sendInTurns(reply, {
+      activities: await mapInTurns(listed, (each) => withPause(parts, activityListing(each))),
+    });
   },
 
-  activity: async ({ parts, params, reply }) =>
-    sendInTurns(reply, await activityDetail(activityNamed(parts.dispatcher, params.name), parts.registry.history)),
+  async activity({ parts, params, reply }) {
+    const detail = await activityDetail(activityNamed(parts.dispatcher, params.name), parts.registry.history);
+    return sendInTurns(reply, withPause(parts, detail));
+  },
 
   async openApi({ parts: { registry, settings, flows }, reply }) {
     const activities = await mapInTurns(registry.listed, activityListing);
@@ -53,9 +59,11 @@ export const handlers: Handlers<'host'> = {
     return pluginsOf(parts);
   },
 
+  backlogs: ({ parts }) => parts.backlogs.read(),
+
   async metrics({ parts, reply }) {
     const { prometheusText } = await import('../../telemetry/metric-data.ts');
-    return reply.type('text/plain; version=0.0.4').send(prometheusText(parts));
+    return reply.type('text/plain; version=0.0.4').send(await prometheusText(parts));
   },
 
   mcpPost: serveMcp,

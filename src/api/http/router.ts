@@ -31,6 +31,7 @@ const MAX_COMMAND_BYTES = 4 * 1024 * 1024;
 const HANDLERS: { [Name in Exclude<Group, 'direct'>]: () => Promise<{ handlers: Handlers<Name> }> } = {
   host: async () => host,
   flows: async () => flows,
+  pauses: () => import('../handlers/pauses.ts'),
   reports: () => import('../handlers/reports.ts'),
   runs: () => import('../handlers/runs.ts'),
   schedules: () => import('../handlers/schedules.ts'),

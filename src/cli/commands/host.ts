@@ -4,12 +4,13 @@ import type { HostClient } from '../../client/client.ts';
 import { parseExactly, readVerbatim, writeExactly } from '../../common/exact-json.ts';
 import type { CallError } from '../../common/failure.ts';
 import { AUDIT_OUTCOMES, type AuditFilter, type AuditOutcome } from '../../resources/audit.ts';
-import type {
-  ActivityDetail,
-  ActivityListing,
-  ActivityStats,
-  PluginListing,
-  RevisionListing,
+import {
+  type ActivityDetail,
+  type ActivityListing,
+  type ActivityStats,
+  limitsText,
+  type PluginListing,
+  type RevisionListing,
 } from '../../resources/listings.ts';
 import { ROUTES } from '../../resources/routes.ts';
 import type { OperationListing, WorkflowDetail } from '../../resources/runs.ts';
@@ -31,6 +32,7 @@ import {
 } from '../operator.ts';
 import { asMilliseconds } from '../options.ts';
 import { counted, firstLine, paint, plain, print, printJson, problemLines, skippedLines, table } from '../output.ts';
+import { backlogLines } from './backlogs.ts';
 import { flowLines } from './flows.ts';
 
 type Body = string | Uint8Array;
@@ -50,7 +52,10 @@ const OUTCOME_COLOURS = {
 } as const satisfies Record<AuditOutcome, string>;
 
 export function addHostCommands(program: Command): void {
-  withClient(program.command('ls').description("list a host's activities and flows, and what it has refused"), ls);
+  withClient(
+    program.command('ls').description("list a host's activities, flows and backlogs, and what it has refused"),
+    ls,
+  );
 
   const showing = program
     .command('show')
@@ -79,20 +84,22 @@ export function addAudit(program: Command): void {
     .command('audit')
     .description("list operators' commands on every host that shares the state folder, newest first")
     .option('--action <action>', 'only this action, such as schedule.delete, or this group, such as schedule')
-    .option('--target <name>', 'only those on this run, schedule, flow or contract')
+    .option('--target <name>', 'only those on this activity, run, schedule, flow or contract')
     .addOption(new Option('--outcome <outcome>', 'only those that ended so').choices(AUDIT_OUTCOMES));
   onHost(withPaging(command), audit);
 }
 
 async function ls(client: HostClient, { json }: JsonFlag): Promise<void> {
-  const [activities, plugins, flows] = await Promise.all([
+  const [activities, plugins, flows, backlogs] = await Promise.all([
     client.activities(),
     client.plugins().catch(noneIfForbidden),
     client.flows.list().catch(noneIfForbidden),
+    client.backlogs().catch(unlessWithheld),
   ]);
-  if (json) return printJson({ activities, plugins, flows });
+  if (json) return printJson({ activities, plugins, flows, backlogs });
   print(...activityLines(activities, plugins), ...plugins.flatMap(refusalLines), ...plugins.flatMap(omissionLines));
   if (flows.length > 0) print('', ...flowLines(flows));
+  if (backlogs) print(...backlogLines(backlogs));
 }
 
 /** The call token may list activities but not plugins or flows. */
@@ -101,9 +108,29 @@ function noneIfForbidden(error: CallError): never[] {
   return [];
 }
 
+/** Nor backlogs, which an older host does not have. */
+function unlessWithheld(error: CallError): undefined {
+  if (error.code !== 'forbidden' && error.code !== 'not-found') throw error;
+}
+
 function activityLines(activities: ActivityListing[], plugins: PluginListing[]): string[] {
   const none = `The host has no activities.${plugins.length === 0 ? ' Add a plugin with "riser new NAME".' : ''}`;
-  return listLines(['ACTIVITY', 'PLUGIN', 'DESCRIPTION'], activities.map(declarationRow), none);
+  const [titles, rows] = [['ACTIVITY', 'PLUGIN', 'DESCRIPTION'], activities.map(declarationRow)];
+  const limits = activities.map(limitsCell);
+  if (limits.every((cell) => cell === '')) return listLines(titles, rows, none);
+  const withLimits = rows.map((row, index) => row.toSpliced(2, 0, limits[index]!));
+  return listLines(titles.toSpliced(2, 0, 'LIMITS'), withLimits, none);
+}
+
+/** "riser show" has them in full. */
+function limitsCell({ paused, limits = [], priority, fairness }: ActivityListing): string {
+  const parts = [
+    paused && paint('yellow', 'paused'),
+    ...limits.map(({ calls, per }) => (per ? `${calls} per ${per}` : `${calls} at once`)),
+    priority && `priority ${priority}`,
+    fairness !== undefined && 'fairness',
+  ];
+  return parts.filter(Boolean).join(', ');
 }
 
 export function declarationRow({ name, plugin, description }: OperationListing): string[] {
@@ -164,7 +191,8 @@ export async function contractLines(
   ];
 }
 
-function factsOf({ kind, plugin, startToClose, heartbeat, retry, raw, relay, revision }: ActivityDetail): string[] {
+function factsOf(activity: ActivityDetail): string[] {
+  const { kind, plugin, startToClose, heartbeat, retry, raw, relay, revision, limits, priority, fairness } = activity;
   return factLines({
     plugin,
     kind: kind === 'workflow' ? kind : undefined,
@@ -172,6 +200,11 @@ function factsOf({ kind, plugin, startToClose, heartbeat, retry, raw, relay, rev
     startToClose,
     heartbeat,
     attempts: retry.attempts,
+    throttle: limitsText(limits, 'throttle'),
+    maxRunning: limitsText(limits, 'maxRunning'),
+    priority,
+    fairness,
+    paused: activity.paused && 'durable calls wait until "riser resume"',
     mode: raw ? 'raw' : relay ? 'relay' : undefined,
   });
 }

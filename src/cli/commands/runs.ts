@@ -27,6 +27,7 @@ import {
   moreLines,
   onHost,
   section,
+  took,
   toTheSecond,
   withPaging,
   withRunFilters,
@@ -234,9 +235,14 @@ function failureLines(failure: FailureListing | undefined, lead = ''): string[] 
   ];
 }
 
-function attemptRow({ activity, state, attempt, maxAttempts, nextAttemptAt, lastFailure }: PendingAttempt): string[] {
+function attemptRow(pending: PendingAttempt): string[] {
+  const { activity, state, waitsFor, attempt, maxAttempts, nextAttemptAt, lastFailure } = pending;
   const count = `attempt ${attempt}${maxAttempts ? ` of ${maxAttempts}` : ''}`;
-  const progress = nextAttemptAt ? `next at ${toTheSecond(nextAttemptAt)}` : state;
+  const progress = nextAttemptAt
+    ? `next at ${toTheSecond(nextAttemptAt)}`
+    : waitsFor
+      ? plain(`waits for ${waitsFor}`)
+      : state;
   return [plain(activity), count, progress, firstLine(lastFailure?.message)];
 }
 
@@ -256,11 +262,4 @@ function eventRow({ id, at, type, failure }: RunEvent): string[] {
 
 function painted(status: RunStatus | PathEntry['status']): string {
   return paint(STATUS_STYLES[status] ?? 'red', status);
-}
-
-function took(from: string, to: string | undefined): string {
-  if (to === undefined) return '';
-  const seconds = (Date.parse(to) - Date.parse(from)) / 1000;
-  if (seconds < 120) return `${seconds.toFixed(seconds < 10 ? 2 : 0)}s`;
-  return seconds < 7200 ? `${Math.round(seconds / 60)}m` : `${Math.round(seconds / 3600)}h`;
 }

@@ -2,7 +2,13 @@ import { Play } from 'lucide-react';
 import { type ReactNode, useState } from 'react';
 import { writeExactly } from '../../common/exact-json.ts';
 import { isObject } from '../../common/json.ts';
-import type { ActivityDetail, ActivityStats, ActivitySummary, CallStats } from '../../resources/listings.ts';
+import {
+  type ActivityDetail,
+  type ActivityStats,
+  type ActivitySummary,
+  type CallStats,
+  limitsText,
+} from '../../resources/listings.ts';
 import { ROUTES } from '../../resources/routes.ts';
 import type { Schema } from '../../schema/contract.ts';
 import {
@@ -29,6 +35,7 @@ import { blankPayload, PayloadEditor } from '../payloads/payload-editor.tsx';
 import { ContractView } from '../payloads/schema-tree.tsx';
 import { masked } from '../payloads/secrecy.ts';
 import { readTyped } from '../payloads/values.ts';
+import { PauseButtons, usePauses, Waiting } from './backlogs.tsx';
 import { Revisions } from './revisions.tsx';
 
 const ORDERS = new Map<string, keyof CallStats>([
@@ -48,6 +55,7 @@ export function ActivitiesPage(): ReactNode {
 function Activities({ activities }: { activities: ActivitySummary[] }): ReactNode {
   const { q = '', plugin, sort = '' } = useParameters();
   const stats = new Map(useStats().data?.activities.map(({ name, recent }) => [name, recent]));
+  const paused = new Set(usePauses().map(({ activity }) => activity));
   if (activities.length === 0) {
     return (
       <Empty title="No activities yet" command="riser new hello">
@@ -75,7 +83,14 @@ function Activities({ activities }: { activities: ActivitySummary[] }): ReactNod
         rows={found}
         keyBy="name"
         columns={[
-          { head: 'Activity', cell: ({ name }) => <Link to="activities" name={name} isRow /> },
+          {
+            head: 'Activity',
+            cell: ({ name }) => (
+              <>
+                <Link to="activities" name={name} isRow /> {paused.has(name) && <Badge state="paused" />}
+              </>
+            ),
+          },
           { head: 'Plugin', cell: (activity) => activity.plugin },
           { head: 'Description', kind: 'prose', cell: ({ description }) => description },
           { head: 'Revision', kind: 'number', cell: ({ revision }) => count(revision) },
@@ -97,7 +112,13 @@ export function ActivityPage({ name }: { name: string }): ReactNode {
           within="activities"
           lead={activity.description}
           badges={<Tag>{activity.revision === undefined ? 'not recorded' : `revision ${activity.revision}`}</Tag>}
+          actions={
+            activity.kind === 'activity' && (
+              <PauseButtons of={{ plugin: activity.plugin, activity: name }} activities={[name]} />
+            )
+          }
         >
+          <Waiting of={{ plugin: activity.plugin, activity: name }} />
           <Tabs
             of={{
               Contract: <Contract {...activity} />,
@@ -113,7 +134,7 @@ export function ActivityPage({ name }: { name: string }): ReactNode {
 }
 
 function Contract(activity: ActivityDetail): ReactNode {
-  const { name, kind, plugin, startToClose, heartbeat, retry, raw, relay } = activity;
+  const { name, kind, plugin, startToClose, heartbeat, retry, raw, relay, limits, priority, fairness } = activity;
   return (
     <>
       <ContractView {...activity} />
@@ -125,6 +146,10 @@ function Contract(activity: ActivityDetail): ReactNode {
             'Time for an attempt': startToClose,
             Heartbeat: heartbeat,
             Attempts: retry.attempts,
+            Throttle: limitsText(limits, 'throttle'),
+            'Most running': limitsText(limits, 'maxRunning'),
+            Priority: priority,
+            'Fair between': fairness !== undefined && <code>{fairness}</code>,
             'Missing fields': relay ? 'Stay missing' : 'Are filled in',
             Handler: raw && 'Takes and returns JSON bytes',
           }}

@@ -9,7 +9,7 @@ import { counted, ExactTime } from '../parts/quantities.tsx';
 import { Badge, Empty, Loaded, Notice } from '../parts/states.tsx';
 import { type Column, Pager, Table } from '../parts/table.tsx';
 
-const ACTION_GROUPS = ['contract', 'flow', 'host', 'schedule', 'workflow'];
+const ACTION_GROUPS = ['activity', 'contract', 'flow', 'host', 'schedule', 'workflow'];
 
 const COLUMNS: Column<AuditRecord>[] = [
   { head: 'Time', cell: ({ at }) => <ExactTime at={at} /> },

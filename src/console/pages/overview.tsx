@@ -7,6 +7,7 @@ import { bytes, count, Time } from '../parts/quantities.tsx';
 import { Empty, Loaded, Notice, toneOf } from '../parts/states.tsx';
 import { Table } from '../parts/table.tsx';
 import { TrafficCharts, trafficColumns, TrafficFigures } from '../parts/traffic.tsx';
+import { Waiting } from './backlogs.tsx';
 import { FlowTrouble } from './flows/flow-state.tsx';
 import { PluginTrouble } from './plugins.tsx';
 
@@ -32,6 +33,7 @@ export function OverviewPage(): ReactNode {
       {flows?.map((flow) => (
         <FlowTrouble key={flow.name} flow={flow} />
       ))}
+      <Waiting />
       <Loaded live={stats}>{({ series }) => <TrafficCharts series={series} />}</Loaded>
       <div className="columns level">
         <Card title="Busiest activities" aside={<a href="/activities?sort=calls">All activities</a>}>

@@ -12,6 +12,7 @@ import { Link, Links, useParameters } from '../parts/links.tsx';
 import { bytes, clock, count, counted, NOTHING, Time } from '../parts/quantities.tsx';
 import { Badge, Empty, Loaded, LoadedPage, Notes, Notice, Problems, toneOf } from '../parts/states.tsx';
 import { type Column, Table } from '../parts/table.tsx';
+import { PauseButtons, usePauses, Waiting } from './backlogs.tsx';
 
 const ACTIVITIES_SHOWN = 20;
 
@@ -19,9 +20,18 @@ const LEVELS = ['debug', 'info', 'warn', 'error'];
 
 export function PluginsPage(): ReactNode {
   const stats = usePluginStats();
+  const paused = Map.groupBy(usePauses(), ({ plugin }) => plugin);
   const columns: Column<PluginListing>[] = [
     { head: 'Plugin', cell: ({ name }) => <Link to="plugins" name={name} isRow /> },
-    { head: 'Status', cell: ({ status }) => <Badge state={status} /> },
+    {
+      head: 'Status',
+      cell: ({ name, status }) => (
+        <span className="badges">
+          <Badge state={status} />
+          {paused.has(name) && <Badge state="paused">{paused.get(name)!.length} paused</Badge>}
+        </span>
+      ),
+    },
     { head: 'Version', cell: ({ version }) => version ?? NOTHING },
     { head: 'About', kind: 'prose', cell: ({ problems, description }) => problems[0]?.message ?? description },
     { head: 'Activities', kind: 'number', cell: ({ activities }) => count(activities.length) },
@@ -78,8 +88,15 @@ export function PluginPage({ name }: { name: string }): ReactNode {
       {({ plugins }) => {
         const plugin = plugins.find((each) => each.name === name);
         const badges = plugin && <Badge state={plugin.status} />;
+        const pausable = plugin?.activities.filter((activity) => !plugin.workflows.includes(activity)) ?? [];
+        const actions = (
+          <>
+            <PauseButtons of={{ plugin: name }} activities={pausable} />
+            <ReloadButton />
+          </>
+        );
         return (
-          <Page title={name} within="plugins" badges={badges} lead={plugin?.description} actions={<ReloadButton />}>
+          <Page title={name} within="plugins" badges={badges} lead={plugin?.description} actions={actions}>
             {plugin ? <Plugin plugin={plugin} /> : <Empty title="No such plugin">If its folder is new, reload.</Empty>}
           </Page>
         );
@@ -102,6 +119,7 @@ function Plugin({ plugin }: { plugin: PluginListing }): ReactNode {
           <Figure name="Restarts" value={count(plugin.restarts)} note="since the host started" />
         </div>
       )}
+      <Waiting of={{ plugin: plugin.name }} activities={plugin.activities} />
       {lastCrash && (
         <Notice tone="warn" title={<Time lead="It last crashed" at={lastCrash.at} />}>
           <p className="verbatim">{lastCrash.message}</p>

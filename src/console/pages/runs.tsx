@@ -213,7 +213,9 @@ function Timeline({ run, part }: { run: RunDetail; part: RunHistory }): ReactNod
   const span = { start, end: Math.max(start + 1, last, run.status === 'running' && part.next === undefined ? now : 0) };
   return (
     <Card title="Timeline" aside={duration(span.end - start)}>
-      {run.pending.map((attempt) => attempt.lastFailure && <Retrying key={attempt.activityId} {...attempt} />)}
+      {run.pending.map((attempt) => (
+        <Pending key={attempt.activityId} {...attempt} />
+      ))}
       {run.waits?.map(({ label, event, key, until }) => (
         <Notice key={label} tone="busy" title={`${label} is waiting for the event ${event}`}>
           {key !== undefined && <p className="verbatim">Key: {key}</p>}
@@ -237,9 +239,12 @@ function Timeline({ run, part }: { run: RunDetail; part: RunHistory }): ReactNod
   );
 }
 
-function Retrying({ activity, attempt, maxAttempts, nextAttemptAt, lastFailure }: PendingAttempt): ReactNode {
+function Pending({ activity, waitsFor, attempt, maxAttempts, nextAttemptAt, lastFailure }: PendingAttempt): ReactNode {
+  if (!lastFailure && !waitsFor) return null;
+  const count = attempt > 1 && `is at attempt ${attempt}${maxAttempts ? ` of ${maxAttempts}` : ''}`;
+  const state = [count, waitsFor && `waits for ${waitsFor}`].filter(Boolean).join(', and ');
   return (
-    <Notice tone="warn" title={`${activity} is at attempt ${attempt}${maxAttempts ? ` of ${maxAttempts}` : ''}`}>
+    <Notice tone={lastFailure ? 'warn' : 'busy'} title={`${activity} ${state}`}>
       {lastFailure && <p className="verbatim">{lastFailure.message}</p>}
       {nextAttemptAt && (
         <p className="quiet">

@@ -68,16 +68,25 @@ export function statusOf(run: RawRun | null | undefined): RunStatus {
   return STATUSES[(run?.status ?? 1) - 1] ?? 'running';
 }
 
-export function pendingAttempt(attempt: RawAttempt): PendingAttempt {
+export function pendingAttempt(attempt: RawAttempt, isPaused: (activity: string) => boolean): PendingAttempt {
+  const activity = attempt.activityType?.name ?? '';
+  const state = ATTEMPT_STATES[attempt.state ?? 0] ?? 'unknown';
+  const nextAttemptAt = timeOf(attempt.nextAttemptScheduleTime);
+  const cause = nextAttemptAt
+    ? 'the delay before a retry'
+    : isPaused(activity)
+      ? `the pause of ${activity}`
+      : 'a free host';
   return {
-    activity: attempt.activityType?.name ?? '',
+    activity,
     activityId: attempt.activityId ?? '',
-    state: ATTEMPT_STATES[attempt.state ?? 0] ?? 'unknown',
+    state,
+    waitsFor: state === 'scheduled' ? cause : undefined,
     attempt: attempt.attempt ?? 1,
     maxAttempts: attempt.maximumAttempts || undefined,
     startedAt: timeOf(attempt.lastStartedTime),
     heartbeatAt: timeOf(attempt.lastHeartbeatTime),
-    nextAttemptAt: timeOf(attempt.nextAttemptScheduleTime),
+    nextAttemptAt,
     lastFailure: failureListing(attempt.lastFailure),
     worker: attempt.lastWorkerIdentity || undefined,
   };

@@ -95,7 +95,9 @@ export class RunReader {
     ]);
     const attempts = run.raw.pendingActivities ?? [];
     await Promise.all(attempts.map(({ lastFailure }) => payloads.decode(lastFailure)));
-    const pending = attempts.map(pendingAttempt);
+    const pending = attempts.map((each) =>
+      pendingAttempt(each, (activity) => this.#parts.temporal.link!.pauses.has(activity)),
+    );
     const waits = ending.stuckOn ? undefined : await this.waitsOf(run, input);
     const shownInput = payloads.masked(input, subject, 'input');
     const detail = { ...listing, retryOf, input: shownInput, ...ending, pending, waits, ...history };

@@ -1,0 +1,111 @@
+// Reads what waits in a service. Temporal is asked only when somebody looks, and nobody waits long for its answer.
+import { within } from '../common/timers.ts';
+import type { Registry } from '../host/registry.ts';
+import type { TemporalLink } from '../host/temporal-link.ts';
+import type { Temporal } from '../host/temporal.ts';
+import type { Backlogs, LimitBacklog, QueueBacklog } from '../resources/backlogs.ts';
+import type { Settings } from '../settings/settings.ts';
+import { flowQueueOf } from '../temporal/names.ts';
+
+const FRESH_MS = 3000;
+const PATIENCE_MS = 1000;
+/** An answer that came too late for one scrape serves the next. */
+const USABLE_MS = 90_000;
+
+/** In Temporal's `TaskQueueType`. */
+const WORKFLOW_TASKS = 1;
+const ACTIVITY_TASKS = 2;
+
+interface BacklogParts {
+  readonly settings: Settings;
+  readonly registry: Registry;
+  readonly temporal: Temporal;
+  readonly hasFlows: () => boolean;
+}
+
+export class BacklogReader {
+  readonly #parts: BacklogParts;
+  readonly #queues = new Recent<QueueBacklog[]>();
+  readonly #limits = new Recent<LimitBacklog[]>();
+
+  constructor(parts: BacklogParts) {
+    this.#parts = parts;
+  }
+
+  /** Never rejects. */
+  async read(): Promise<Backlogs> {
+    const { link, state } = this.#parts.temporal;
+    const now = new Date().toISOString();
+    if (state === 'off') return { at: now, queues: [], limits: [], pauses: [] };
+    if (!link?.capabilities) return { at: now, pauses: link?.pauses.all ?? [] };
+    const [queues, limits] = await Promise.all([
+      this.#queues.get(() => this.#readQueues(link)),
+      this.#limits.get(() => this.#readLimits()),
+    ]);
+    return { at: queues?.at ?? now, queues: queues?.value, limits: limits?.value, pauses: link.pauses.all };
+  }
+
+  #readQueues(link: TemporalLink): Promise<QueueBacklog[]> {
+    const { settings, registry, hasFlows } = this.#parts;
+    const { service } = settings;
+    // Where no host runs workflows, a stray one would ask for more hosts for ever.
+    const hasWorkflows = registry.running.some(({ build }) => build.workflows);
+    const both = [ACTIVITY_TASKS, WORKFLOW_TASKS];
+    return Promise.all([
+      backlogOf(link, { kind: 'service', queue: service, plugins: [] }, hasWorkflows ? both : [ACTIVITY_TASKS]),
+      ...(hasFlows() ? [backlogOf(link, { kind: 'flows', queue: flowQueueOf(service), plugins: [] }, both)] : []),
+    ]);
+  }
+
+  async #readLimits(): Promise<LimitBacklog[]> {
+    return [];
+  }
+}
+
+async function backlogOf(
+  { server }: TemporalLink,
+  named: Pick<QueueBacklog, 'kind' | 'queue' | 'plugins'>,
+  types: readonly number[],
+): Promise<QueueBacklog> {
+  const { client, namespace } = server;
+  const request = { namespace, taskQueue: { name: named.queue }, reportStats: true };
+  const answers = await Promise.all(
+    types.map((taskQueueType) =>
+      server.ask(() => client.workflowService.describeTaskQueue({ ...request, taskQueueType })),
+    ),
+  );
+  let [waiting, ageMs] = [0, 0];
+  for (const { stats } of answers) {
+    const count = Number(stats?.approximateBacklogCount ?? 0);
+    if (count <= 0) continue;
+    const { seconds, nanos } = stats?.approximateBacklogAge ?? {};
+    waiting += count;
+    ageMs = Math.max(ageMs, Number(seconds ?? 0) * 1000 + (nanos ?? 0) / 1e6);
+  }
+  return { ...named, waiting, oldestAt: waiting > 0 ? new Date(Date.now() - ageMs).toISOString() : undefined };
+}
+
+/** An answer that is shared by all who look, with one request for it under way at most. */
+export class Recent<Value> {
+  #last: { readonly value: Value; readonly at: string } | undefined;
+  #isAsking = false;
+  #endedAt = -Infinity;
+  #patience: Promise<void> | undefined;
+
+  /** Undefined if no answer has come lately. Only the first moments of a request hold anybody up. */
+  async get(ask: () => Promise<Value>): Promise<{ readonly value: Value; readonly at: string } | undefined> {
+    if (!this.#isAsking && Date.now() - this.#endedAt >= FRESH_MS) this.#patience = within(PATIENCE_MS, this.#ask(ask));
+    await this.#patience;
+    return this.#last && Date.now() - Date.parse(this.#last.at) < USABLE_MS ? this.#last : undefined;
+  }
+
+  async #ask(ask: () => Promise<Value>): Promise<void> {
+    this.#isAsking = true;
+    this.#last = await ask().then(
+      (value) => ({ value, at: new Date().toISOString() }),
+      () => undefined,
+    );
+    this.#isAsking = false;
+    this.#endedAt = Date.now();
+  }
+}
