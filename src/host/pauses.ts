@@ -8,6 +8,7 @@ import { SharedValue } from '../plugins/state/shared-value.ts';
 import { TemporalPlace } from '../plugins/state/temporal.ts';
 import { groupPauses, type Pause, type PauseGroup } from '../resources/backlogs.ts';
 import type { Logger } from '../telemetry/log.ts';
+import { clients } from '../temporal/connection.ts';
 import { grpcCauseOf, reasonOf, type TemporalServer } from '../temporal/server.ts';
 
 /** A host keeps no copy in its state folder, which could bring back a pause that its command reported as failed. */
@@ -35,7 +36,12 @@ export class Pauses {
   constructor(server: Pick<TemporalServer, 'client' | 'closing'>, service: string, log: Logger) {
     this.#closing = server.closing;
     this.#log = log;
-    this.#place = new TemporalPlace(server.client, service, 'pauses');
+    // The host's own client passes payloads on as they are, and an entry is text.
+    const { connection, options } = server.client;
+    const { namespace, identity, loadedDataConverter } = options;
+    const dataConverter = { payloadCodecs: loadedDataConverter.payloadCodecs };
+    const client = new clients.Client({ connection, namespace, identity, dataConverter });
+    this.#place = new TemporalPlace(client, service, 'pauses');
   }
 
   /** As last read, by the activity's name. */
