@@ -6,6 +6,7 @@ import { within } from '../common/timers.ts';
 import type { TaskParts } from '../host/attempts/attempt.ts';
 import type { HookBinder } from '../host/hooks.ts';
 import type { HttpServer } from '../host/http/port.ts';
+import { routeCommands } from '../host/lanes/commands.ts';
 import type { LifeCycle } from '../host/life-cycle.ts';
 import type { Registry } from '../host/registry.ts';
 import type { PluginEnvironment } from '../plugins/config.ts';
@@ -35,7 +36,8 @@ import { InputDecoder } from './public/decoder.ts';
 import { openPublicPort, routesBase } from './public/port.ts';
 import { Router } from './public/router.ts';
 import { ValueStore } from './runs/large-values.ts';
-import { flowActivities, flowEnds, outputKeeper } from './runs/recorded/activities.ts';
+import { flowActivities, flowEnds, outputKeeper, relayHandler } from './runs/recorded/activities.ts';
+import { ACTIVITIES } from './runs/recorded/protocol.ts';
 import { prepareRetry, type RetryParts, type RetryRequest } from './runs/retry/prepare.ts';
 import { type RunParts, Runs } from './runs/runs.ts';
 import { keepSweeping } from './runs/sweeper.ts';
@@ -257,10 +259,12 @@ export class Flows {
     const slots = link.admission.slotsFor(flowQueueOf(service));
     const taskParts = { ...this.#parts, service, server: link.server, keeperFor: this.keeperFor, slots };
     const { valueStore, events } = this.#runs;
+    link.lanes.serveRelays((ofLane) => relayHandler({ ...taskParts, slots: ofLane }, valueStore));
     void link.sideWorkers.set('flows', {
       taskQueue: flowQueueOf(service),
       workflowBundle: { code },
       activities: { ...flowActivities(taskParts, valueStore, base), ...eventActivities(events, valueStore, slots) },
+      onSchedule: routeCommands(link.lanes, ACTIVITIES.call),
       sinks: flowEnds(this.#parts, link).sinks,
       // A run whose host has died moves on after this.
       stickyQueueScheduleToStartTimeout: '2s',

@@ -6,6 +6,8 @@ import { installRuntime, type RunningWorker, SideWorkers } from '../temporal/wor
 import { startActivityWorker, type WorkerParts } from './attempts/activity.ts';
 import { Admission } from './attempts/admission.ts';
 import { CallWorker } from './durable/call-worker.ts';
+import { routeCommands } from './lanes/commands.ts';
+import { Lanes } from './lanes/lanes.ts';
 import { Pauses } from './pauses.ts';
 import type { HostContext } from './running-plugin.ts';
 
@@ -37,6 +39,7 @@ export class TemporalLink {
   readonly admission: Admission;
   readonly sideWorkers: SideWorkers;
   readonly pauses: Pauses;
+  readonly lanes: Lanes;
   readonly ownBundle: LinkParts['ownBundle'];
   readonly #callWorker: CallWorker;
   /** Set while the server answers and the workers run. */
@@ -65,7 +68,10 @@ export class TemporalLink {
     this.admission = new Admission(context.registry, context);
     this.pauses = new Pauses(this.server, context.settings.service, context.log);
     this.sideWorkers = new SideWorkers(this.server, context.log);
-    this.#callWorker = new CallWorker(this.server, this.sideWorkers, context.settings.service, context.ownBundle);
+    const { service } = context.settings;
+    this.lanes = new Lanes({ ...context, service, server: this.server, admission: this.admission });
+    const onSchedule = routeCommands(this.lanes);
+    this.#callWorker = new CallWorker(this.server, this.sideWorkers, service, context.ownBundle, onSchedule);
     this.connected = new Promise((resolve) => (this.#onConnected = resolve));
     this.tried = new Promise((resolve) => (this.#onTried = resolve));
     this.ownBundle = context.ownBundle;
@@ -87,7 +93,7 @@ export class TemporalLink {
   async stopPolling(): Promise<void> {
     this.#stopping.abort();
     this.#worker?.stop();
-    await Promise.all([this.#worker?.stopped.catch(() => {}), this.sideWorkers.stop()]);
+    await Promise.all([this.#worker?.stopped.catch(() => {}), this.lanes.stop(), this.sideWorkers.stop()]);
   }
 
   async close(): Promise<void> {
@@ -112,9 +118,11 @@ export class TemporalLink {
         if ((gate && !(await gate.admit(this.server))) || signal.aborted) return;
         if (gate?.takesActivities === false) this.#worker?.stop();
         else this.#worker ??= await this.#startWorker(capabilities);
+        this.lanes.allow(gate?.takesActivities === false ? undefined : capabilities);
         await this.#callWorker.startIfNeeded(capabilities);
         await this.sideWorkers.keepUp();
         this.#up(capabilities);
+        this.lanes.keepUp();
       } catch (error) {
         if (!signal.aborted)
           this.#down(reasonOf(error), (error instanceof CallError ? error : this.server.failureOf(error)).code);

@@ -6,6 +6,7 @@ import pLimit from 'p-limit';
 import { remember } from '../common/memo.ts';
 import type { Problem } from '../common/problem.ts';
 import type { RunningPlugin } from '../host/running-plugin.ts';
+import { activityQueuesOf } from '../temporal/names.ts';
 import { eventsOf, openCalls, type OpenRun, openRunsByType, READS_AT_ONCE } from '../temporal/open-runs.ts';
 import { ignoringMissing } from '../temporal/requests.ts';
 import type { TemporalServer } from '../temporal/server.ts';
@@ -76,6 +77,7 @@ async function lackingActivities(server: TemporalServer, queue: string, known: r
   const [byType, calls] = await Promise.all([openRunsByType(server, queue), openCalls(server, queue)]);
   for (const { id, activity } of calls) if (!known.includes(activity)) remember(users, activity, () => []).push(id);
 
+  const queues = new Set<unknown>(activityQueuesOf(queue));
   const ranked = [...byType.values()].flatMap((runs) => runs.map((run, rank) => ({ run, rank })));
   const deadline = Date.now() + SAMPLE_WITHIN_MS;
   await pLimit(READS_AT_ONCE).map(
@@ -86,7 +88,7 @@ async function lackingActivities(server: TemporalServer, queue: string, known: r
         const type = activityType?.name ?? '';
         if (known.includes(type)) continue;
         const itsQueue = activityOptions?.taskQueue?.name || (await scheduledOn(server, run, activityId));
-        if (itsQueue === queue) remember(users, type, () => []).push(run.id);
+        if (queues.has(itsQueue)) remember(users, type, () => []).push(run.id);
       }
     },
   );

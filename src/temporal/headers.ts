@@ -14,11 +14,23 @@ export function withTrace(argument: Payload, trace: TraceContext | undefined): P
   return argument;
 }
 
+const HEADERS = Symbol('headers');
+
+/** Marks the options of a standalone activity, so that it is started with these headers. */
+export function withHeaders<Options extends object>(options: Options, headers: Headers): Options {
+  return { ...options, [HEADERS]: headers };
+}
+
 /** Only an interceptor can set the headers of a start. */
-export const SEND_TRACE_HEADER: ClientInterceptors = {
+export const SEND_HEADERS: ClientInterceptors = {
   activity: [{ start: (input, next) => next(withHeader(input)) }],
   workflow: [{ startWithDetails: (input, next) => next(withHeader(input)) }],
 };
+
+/** A header that `textInHeader` reads. */
+export function headerWith(texts: Readonly<Record<string, string>>): Payload {
+  return { metadata: Object.fromEntries(Object.entries(texts).map(([name, text]) => [name, Buffer.from(text)])) };
+}
 
 /** Only an interceptor sees the headers of a task. */
 export function keepHeaders(task: Context): ActivityInterceptors {
@@ -52,8 +64,9 @@ export function nearerTrace(
 
 function withHeader<Input extends { options: { args?: readonly unknown[] }; headers: Headers }>(input: Input): Input {
   const trace = traceOfArgument.get(input.options.args?.at(-1) as Payload);
-  if (!trace) return input;
-  return { ...input, headers: { ...input.headers, [TRACE_HEADER]: plainPayload(JSON.stringify(trace)) } };
+  const headers = { ...input.headers, ...(Reflect.get(input.options, HEADERS) as Headers | undefined) };
+  if (trace) headers[TRACE_HEADER] = plainPayload(JSON.stringify(trace));
+  return { ...input, headers };
 }
 
 function readHeader(header: Payload): TraceContext | undefined {

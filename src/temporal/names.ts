@@ -26,7 +26,7 @@ export function idPart(name: string): string {
 
 /** The service that would have a queue of this name beside its own. */
 export function serviceBehind(queue: string): string | undefined {
-  const [, part] = /^(.+)\.(?:calls|flows|triggers|hooks|learned|state)$/.exec(queue) ?? [];
+  const [, part] = /^(.+)\.(?:calls|flows|triggers|hooks|learned|state|lane\.\d+)$/.exec(queue) ?? [];
   return part?.replace(/%(?:22|25|2F|5C)/g, decodeURIComponent);
 }
 
@@ -48,6 +48,21 @@ export function triggerQueueOf(service: string): string {
 export function hookQueueOf(service: string): string {
   return `${idPart(service)}.hooks`;
 }
+
+export const MAX_LANES = 16;
+
+/** A side queue that Riser's own callers use in place of the service's. `position` counts from 0, and the names from 1. */
+export function laneQueueOf(service: string, position: number): string {
+  return `${idPart(service)}.lane.${position + 1}`;
+}
+
+/** Every queue on which a call of one of the service's activities may wait under the activity's own name. */
+export function activityQueuesOf(service: string): string[] {
+  return [service, ...Array.from({ length: MAX_LANES }, (_, position) => laneQueueOf(service, position))];
+}
+
+/** On a flow's call whose input is in the state folder, which has another type. Its metadata holds the `activity`. */
+export const RELAY_HEADER = 'riser-relay';
 
 /** Holds the events and the waits of one key. It is on the flows' queue, and is nobody's run. */
 export const MAILBOX_WORKFLOW = 'RiserMailbox';

@@ -7,7 +7,7 @@ import { remember } from '../common/memo.ts';
 import { plainText } from '../envelope/payloads.ts';
 import type { RunFilter, RunStatus } from '../resources/runs.ts';
 import { type HistoryEvent, startOf } from './history.ts';
-import { MAILBOX_WORKFLOW, queuesOf } from './names.ts';
+import { activityQueuesOf, MAILBOX_WORKFLOW, queuesOf } from './names.ts';
 import { ignoringMissing, pagesOf } from './requests.ts';
 import type { TemporalServer } from './server.ts';
 
@@ -94,7 +94,7 @@ export async function openCalls(
 ): Promise<{ id: string; runId: string; activity: string }[]> {
   if (!(await server.describe()).standaloneActivities) return [];
   const { client, namespace } = server;
-  const query = `TaskQueue = ${quoted(service)} AND ExecutionStatus = "Running"`;
+  const query = `TaskQueue IN (${activityQueuesOf(service).map(quoted).join(', ')}) AND ExecutionStatus = "Running"`;
   const calls = [];
   const pages = pagesOf((nextPageToken) =>
     server.ask(() =>

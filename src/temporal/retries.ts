@@ -1,10 +1,10 @@
 // Starts an operator's retry: a later run of the same workflow id. Idempotency keys are made from that id, by Riser and
 // by other workers, so only under it can a call that may have taken effect be made again with the key that it had.
 import { hash } from 'node:crypto';
-import type { Payload } from '@temporalio/common';
 import { refuse } from '../common/failure.ts';
 import { GRPC_STATUS } from '../common/grpc.ts';
 import type { RunReference, RunRetry } from '../resources/runs.ts';
+import { headerWith } from './headers.ts';
 import { type RunStart, startOf } from './history.ts';
 import { RETRY_HEADER, textInHeader } from './names.ts';
 import { read, send } from './requests.ts';
@@ -19,10 +19,6 @@ export interface PreparedRetry extends Pick<RunRetry, 'flow' | 'steps' | 'notes'
 
 export function cannotRetry(id: string, cause: string): never {
   return refuse('conflict', `the run ${JSON.stringify(id)} cannot be retried: ${cause}`);
-}
-
-export function headerWith(texts: Readonly<Record<string, string>>): Payload {
-  return { metadata: Object.fromEntries(Object.entries(texts).map(([name, text]) => [name, Buffer.from(text)])) };
 }
 
 /** The command that started the id's latest run, or the run that this one continues. Undefined unless it is a retry. */

@@ -17,7 +17,7 @@ import type {
   SerializationContext,
 } from '@temporalio/common';
 import type * as NonWorkflow from '@temporalio/common/internal/internal-non-workflow';
-import type { coresdk } from '@temporalio/proto';
+import type { coresdk, google } from '@temporalio/proto';
 import type { CompiledWorkerOptions, Logger, Worker } from '@temporalio/worker';
 import type { WorkflowBundleWithSourceMapAndFilename, WorkflowCreator } from '@temporalio/worker/internal';
 import type { NativeWorkerLike } from '@temporalio/worker/lib/worker';
@@ -246,6 +246,41 @@ export function beginningIn({ jobs, isReplaying }: Activation['body']): RunBegin
 export function addDeprecatedPatch({ successful }: ActivationResult['completion'], patchId: string): void {
   if (successful)
     successful.commands = [{ setPatchMarker: { patchId, deprecated: true } }, ...(successful.commands ?? [])];
+}
+
+export type ScheduleCommand = coresdk.workflow_commands.IScheduleActivity;
+
+/** May change the command with which a run schedules an activity. Its payloads are not sealed yet. */
+export type ScheduleRewriter = (run: WorkflowInfo, command: ScheduleCommand, summary?: Payload | null) => Promise<void>;
+
+/**
+ * Call it before the worker runs. The core compares only an activity's id and type with the history, so a replay needs no
+ * rewriting, and it starts an activity eagerly only if the command's queue is the worker's own.
+ */
+export function rewriteSchedules(worker: Worker, rewrite: ScheduleRewriter): void {
+  const creator = Reflect.get(worker, 'workflowCreator') as WorkflowCreator;
+  const create = creator.createWorkflow.bind(creator);
+  creator.createWorkflow = async (options) => {
+    const run = await create(options);
+    const activate = run.activate.bind(run);
+    run.activate = async (activation) => {
+      const completion = await activate(activation);
+      const commands = (!activation.isReplaying && completion.successful?.commands) || [];
+      const rewritten = commands.flatMap(({ scheduleActivity: command, userMetadata }) =>
+        command ? rewrite(options.info, command, userMetadata?.summary) : [],
+      );
+      if (rewritten.length > 0) await Promise.all(rewritten);
+      return completion;
+    };
+    return run;
+  };
+}
+
+/** A command has come from another thread, where its 64-bit numbers have lost their class. */
+export function millisecondsIn(duration: google.protobuf.IDuration | null | undefined): number | undefined {
+  if (!duration) return undefined;
+  const { low = 0, high = 0 } = duration.seconds ?? {};
+  return (high * 2 ** 32 + (low >>> 0)) * 1000 + Math.floor((duration.nanos ?? 0) / 1e6);
 }
 
 /** The SDK's own sandbox, in a thread of this process. `onThreadError` is called if that thread dies. */

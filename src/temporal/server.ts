@@ -10,7 +10,7 @@ import { SEALING_BYTES, SealingCodec } from '../envelope/seal.ts';
 import { type Settings, temporalAccessOf } from '../settings/settings.ts';
 import { instanceOf } from '../telemetry/log.ts';
 import { clients, type GrpcError, isTooLarge, lazyConnection, targetOf } from './connection.ts';
-import { SEND_TRACE_HEADER } from './headers.ts';
+import { SEND_HEADERS } from './headers.ts';
 
 // The parts of Temporal's SDK that a host needs in order to start are required, not imported: to import one of these
 // CommonJS packages, Node first scans every file that it re-exports, which adds a fifth to a host's start.
@@ -71,7 +71,7 @@ export class TemporalServer {
       namespace: this.namespace,
       identity: this.identity,
       dataConverter: { ...DATA_CONVERTER, payloadCodecs: this.#codec ? [this.#codec] : [] },
-      interceptors: SEND_TRACE_HEADER,
+      interceptors: SEND_HEADERS,
     });
   }
 

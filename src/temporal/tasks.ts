@@ -51,14 +51,15 @@ export function taskOf(context: Context): Task {
   };
 }
 
-/** Gives all of a worker's activity tasks to `handler`. Call it before the worker runs. */
+/** Gives all of a worker's activity tasks to `handler`, with `taskQueue` in their info. Call it before the worker runs. */
 export function handleTasks(
   worker: Worker,
   connection: NativeConnection,
   server: TemporalServer,
   handler: TaskHandler,
+  taskQueue = worker.options.taskQueue,
 ): void {
-  const { taskQueue, loadedDataConverter: converter } = worker.options;
+  const { loadedDataConverter: converter } = worker.options;
   // A stopping host closes its own client before its last tasks have been answered.
   const client = new clients.Client({ ...server.workerOptions, connection });
   const running = new Map<string, CoreTask>();

@@ -9,12 +9,18 @@ import {
   type WorkerOptions,
 } from '@temporalio/worker';
 import { type Logger, writePluginLog } from '../telemetry/log.ts';
-import { NO_TIME_LIMIT, type RunWrapper } from './sdk-internals.ts';
+import { NO_TIME_LIMIT, rewriteSchedules, type RunWrapper, type ScheduleRewriter } from './sdk-internals.ts';
 import { reasonOf, type TemporalServer } from './server.ts';
 import { handleTasks, type TaskHandler } from './tasks.ts';
 import { type Crash, HeldWorkflows, WorkflowProcess } from './workflow-process.ts';
 
-type OwnWorkerOptions = Omit<WorkerOptions, 'connection' | 'namespace' | 'identity' | 'dataConverter'>;
+interface OwnWorkerOptions extends Omit<WorkerOptions, 'namespace' | 'identity' | 'dataConverter'> {
+  readonly onTask?: TaskHandler;
+  /** What `onTask` is told is the queue. By default the worker's. */
+  readonly shownQueue?: string;
+  /** Gets each activity that the worker's runs schedule. */
+  readonly onSchedule?: ScheduleRewriter;
+}
 
 export interface SideWorkerOptions extends OwnWorkerOptions {
   /** Runs the workflow code in a `WorkflowProcess`, as any code that is not Riser's own must be. */
@@ -50,14 +56,17 @@ const logOfService = new Map<unknown, Logger>();
 const MAX_MISSING_SINKS = 100;
 const missingSinks = new Set<string>();
 
-/** Each worker has a connection of its own, since the SDK allows a connection one worker of a kind for a queue. */
+/**
+ * The SDK allows a connection one worker of a kind for a queue, and a worker's successor starts before it stops. So each
+ * gets a connection of its own, unless it is given one, which the caller then closes.
+ */
 export async function startWorker(
   server: TemporalServer,
-  { onTask, ...options }: OwnWorkerOptions & { readonly onTask?: TaskHandler },
+  { onTask, shownQueue, onSchedule, ...options }: OwnWorkerOptions,
   child?: WorkflowProcess,
 ): Promise<RunningWorker> {
-  const connection = await NativeConnection.connect(server.connectionOptions);
-  const release = (): Promise<unknown> => Promise.all([connection.close(), child?.close()]);
+  const connection = options.connection ?? (await NativeConnection.connect(server.connectionOptions));
+  const release = (): Promise<unknown> => Promise.all([options.connection ?? connection.close(), child?.close()]);
   try {
     const worker = await (child?.Worker ?? Worker).create({
       defaultHeartbeatThrottleInterval: HEARTBEAT_THROTTLE_MS.usual,
@@ -69,7 +78,8 @@ export async function startWorker(
       ...server.workerOptions,
       connection,
     });
-    if (onTask) handleTasks(worker, connection, server, onTask);
+    if (onTask) handleTasks(worker, connection, server, onTask, shownQueue);
+    if (onSchedule) rewriteSchedules(worker, onSchedule);
     return {
       stopped: worker.run().finally(release),
       stop() {

@@ -7,12 +7,14 @@ import { redact } from '../common/masking.ts';
 import type { Problem } from '../common/problem.ts';
 import { localActivity } from '../host/attempts/activity.ts';
 import type { Dispatcher } from '../host/dispatcher.ts';
+import { routeCommands } from '../host/lanes/commands.ts';
 import type { Registry } from '../host/registry.ts';
 import type { RunningPlugin } from '../host/running-plugin.ts';
 import type { TemporalLink } from '../host/temporal-link.ts';
 import type { Logger } from '../telemetry/log.ts';
 import { keepHeaders } from '../temporal/headers.ts';
 import { RunEnds } from '../temporal/run-ends.ts';
+import type { ScheduleRewriter } from '../temporal/sdk-internals.ts';
 import { reasonOf } from '../temporal/server.ts';
 import type { SideWorkerOptions } from '../temporal/workers.ts';
 import { adoptedRuns } from './adopted-runs.ts';
@@ -114,6 +116,7 @@ export class WorkflowWorker {
         workflowBundle: { code: await cachedBundle(plan, settings.cacheDir) },
         inChildProcess: true,
         wrapRun: adoptedRuns((type) => ownerOf(owners, type)),
+        onSchedule: this.#router(owners),
         activities: {
           ...hostSteps(this.#parts, owners),
           default: localActivity({ ...this.#parts, service: settings.service, server: this.#link.server }),
@@ -128,6 +131,13 @@ export class WorkflowWorker {
     );
     this.#key = plan?.key;
     await this.#warnOfOrphans([...ownersAmong(before.values()).keys()].filter((type) => !owners.has(type)));
+  }
+
+  /** An adopted worker's runs keep the service's queue, so that they can go back to a plain worker. */
+  #router(owners: ReadonlyMap<string, RunningPlugin>): ScheduleRewriter {
+    const route = routeCommands(this.#link.lanes);
+    return async (run, command) =>
+      ownerOf(owners, run.workflowType)?.descriptor.temporal ? undefined : route(run, command);
   }
 
   /** Deleting a plugin's folder cannot be refused, so the schedules and open runs that it leaves are logged. */

@@ -62,7 +62,7 @@ export function localActivity(
 }
 
 /** It receives every type, so names can change without a new worker. */
-function taskHandler(parts: ActivityParts, payloadLimit: number): TaskHandler {
+export function taskHandler(parts: ActivityParts, payloadLimit: number): TaskHandler {
   const { server, registry, dispatcher, keeperFor } = parts;
   const keys = new CallKeys(server);
 

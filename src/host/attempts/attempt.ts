@@ -87,7 +87,7 @@ async function runAttempt(
   timeoutMs: number,
 ): Promise<Outcome> {
   const { info } = task;
-  parts.slots?.taskArrived(served.plugin, Math.min(timeoutMs, info.heartbeatTimeoutMs || Infinity));
+  const leave = parts.slots?.taskArrived(served.plugin, Math.min(timeoutMs, info.heartbeatTimeoutMs || Infinity));
   const release = parts.slots?.admission.bytes.take(given.input.length);
 
   let handle: CallHandle | undefined;
@@ -124,6 +124,7 @@ async function runAttempt(
   } finally {
     limit?.stop();
     release?.();
+    leave?.();
   }
   if (!isFailure(outcome)) return outcome;
   if (outcome.code === 'cancelled') throw new CancelledFailure(outcome.cancellation?.reason ?? 'CANCELLED');

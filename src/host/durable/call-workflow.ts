@@ -1,3 +1,4 @@
+import type { Priority } from '@temporalio/common';
 import { defaultPayloadConverter, type Payload, type RetryPolicy, scheduleActivity } from '@temporalio/workflow';
 
 export interface CallPlan {
@@ -7,6 +8,7 @@ export interface CallPlan {
     readonly startToCloseTimeout: number;
     readonly heartbeatTimeout?: number;
     readonly retry: RetryPolicy;
+    readonly priority?: Priority;
   };
 }
 

@@ -8,7 +8,7 @@ import { plainPayload, plainText, readResult, sizeOf } from '../../envelope/payl
 import type { TraceContext } from '../../envelope/trace.ts';
 import type { Activity } from '../../plugins/plugin.ts';
 import { fromTemporalFailure } from '../../temporal/failures.ts';
-import { withTrace } from '../../temporal/headers.ts';
+import { withHeaders, withTrace } from '../../temporal/headers.ts';
 import { startOf } from '../../temporal/history.ts';
 import { callQueueOf, idPart } from '../../temporal/names.ts';
 import { unlessStarted } from '../../temporal/requests.ts';
@@ -26,6 +26,8 @@ export interface DurableRequest {
   readonly timeoutMs?: number;
   /** A repeat with the same key and input gets the first call's result. With another input it is refused. */
   readonly key?: string;
+  /** From 1, which goes first, to 5. By default the activity's. */
+  readonly priority?: number;
   readonly metadata?: Record<string, string>;
   readonly trace?: TraceContext;
 }
@@ -93,8 +95,9 @@ export class DurableCalls {
     const { input, key = randomUUID(), trace } = request;
     const { standaloneActivities, payloadLimit } = capabilities;
     const id = `${idPart(this.#service)}/${idPart(activity.name)}/${key}`;
-    const plan = callPlanOf(this.#service, activity, debugging.isAttached ? DEBUG_TIMEOUT_MS : request.timeoutMs);
-    const startCall = standaloneActivities ? startActivity : startCallWorkflow;
+    const timeoutMs = debugging.isAttached ? DEBUG_TIMEOUT_MS : request.timeoutMs;
+    const plan = callPlanOf(this.#service, activity, timeoutMs, request.priority);
+    const startCall = standaloneActivities ? this.#startActivity : startCallWorkflow;
     const start = activity.contract.kind === 'workflow-activity' ? startExposedWorkflow : startCall;
 
     const plugin = this.#registry.find(activity.name)?.plugin;
@@ -119,6 +122,18 @@ export class DurableCalls {
       return () => form.plain(wait());
     }, signal);
   }
+
+  /** Where a workflow makes the call, its worker routes it. */
+  readonly #startActivity: StartCall = async ({ client }, id, { activity, options }, args) => {
+    const served = this.#registry.find(activity);
+    const asked = { priority: {}, ...options, headers: {} };
+    const { headers, ...routed } = served ? await this.#link.lanes.route({ served, args }, asked) : asked;
+    const start = withHeaders({ ...routed, id, args, idReusePolicy: 'REJECT_DUPLICATE' as const }, headers);
+    const handle = client.activity.getHandle<Payload>(id);
+    const wait: Wait = () => handle.result();
+    if (await unlessStarted(client.activity.start(activity, start))) return { wait };
+    return { wait, firstArguments: async () => (await handle.describe({ includeInput: true })).getInput<Payload[]>() };
+  };
 
   async #follow(
     start: (server: TemporalServer) => Promise<Wait | Failure>,
@@ -151,10 +166,15 @@ export class DurableCalls {
 }
 
 /** A call with the defaults of the activity's descriptor. */
-export function callPlanOf(service: string, activity: Activity, timeoutMs = activity.startToCloseMs): CallPlan {
+export function callPlanOf(
+  service: string,
+  activity: Activity,
+  timeoutMs = activity.startToCloseMs,
+  priorityKey?: number,
+): CallPlan {
   const retry = { maximumAttempts: activity.attempts, maximumInterval: 30_000 };
   const options = { taskQueue: service, startToCloseTimeout: timeoutMs, heartbeatTimeout: activity.heartbeatMs, retry };
-  return { activity: activity.name, options };
+  return { activity: activity.name, options: priorityKey ? { ...options, priority: { priorityKey } } : options };
 }
 
 /** `owner` is such as `a call of Charge`. */
@@ -165,14 +185,6 @@ export function keyReused(owner: string, key?: string): Failure {
 
 type StartCall = (server: TemporalServer, id: string, plan: CallPlan, args: Payload[]) => Promise<Started>;
 
-const startActivity: StartCall = async ({ client }, id, plan, args) => {
-  const options = { ...plan.options, id, args, idReusePolicy: 'REJECT_DUPLICATE' as const };
-  const handle = client.activity.getHandle<Payload>(id);
-  const wait: Wait = () => handle.result();
-  if (await unlessStarted(client.activity.start(plan.activity, options))) return { wait };
-  return { wait, firstArguments: async () => (await handle.describe({ includeInput: true })).getInput<Payload[]>() };
-};
-
 const startCallWorkflow: StartCall = async (server, workflowId, plan, given) => {
   const args = [plainPayload(JSON.stringify(plan)), ...given];
   const taskQueue = callQueueOf(plan.options.taskQueue);
@@ -181,8 +193,8 @@ const startCallWorkflow: StartCall = async (server, workflowId, plan, given) => 
 };
 
 const startExposedWorkflow: StartCall = (server, workflowId, plan, args) => {
-  const { taskQueue, startToCloseTimeout: workflowRunTimeout, retry } = plan.options;
-  return startWorkflow(server, plan.activity, { workflowId, taskQueue, args, workflowRunTimeout, retry });
+  const { taskQueue, startToCloseTimeout: workflowRunTimeout, retry, priority } = plan.options;
+  return startWorkflow(server, plan.activity, { workflowId, taskQueue, args, workflowRunTimeout, retry, priority });
 };
 
 async function startWorkflow(server: TemporalServer, type: string, options: WorkflowStartOptions): Promise<Started> {

@@ -8,7 +8,7 @@ import type { TemporalLink } from '../../../host/temporal-link.ts';
 import { flowQueueOf } from '../../../temporal/names.ts';
 import { argumentOf, plainValue } from '../../../temporal/open-runs.ts';
 import { RunEnds } from '../../../temporal/run-ends.ts';
-import { type Task, taskOf } from '../../../temporal/tasks.ts';
+import { type Task, type TaskHandler, taskOf } from '../../../temporal/tasks.ts';
 import { StepError } from '../../interpreter/environment.ts';
 import type { ValueRef } from '../../interpreter/value-refs.ts';
 import { Raw, textOf } from '../../json.ts';
@@ -38,11 +38,10 @@ export function outputKeeper(service: string, valueStore: ValueStore): TaskParts
     workflowType === WORKFLOWS.run && isRunOf(service, workflowExecution!.workflowId) ? keep : undefined;
 }
 
-/** What a recorded run asks of a host when a value is in the state folder. */
-export function flowActivities(parts: TaskParts, valueStore: ValueStore, base: string): Record<string, Activity> {
-  const call: Activity = async (payload) => {
-    const task = taskOf(Context.current());
-    const argument = lazy(() => fromPayload<CallArgument>(payload));
+/** Makes a step's call whose input is in the state folder, whether it came on the flows' queue or on a lane. */
+export function relayHandler(parts: TaskParts, valueStore: ValueStore): TaskHandler {
+  return async (task, [payload]) => {
+    const argument = lazy(() => fromPayload<CallArgument>(payload!));
     const output = await serveTask(
       parts,
       task,
@@ -60,7 +59,11 @@ export function flowActivities(parts: TaskParts, valueStore: ValueStore, base: s
     );
     return toPayload(await whileAlive(task, valueStore.pack(new Raw(output), true)));
   };
+}
 
+/** What a recorded run asks of a host when a value is in the state folder. */
+export function flowActivities(parts: TaskParts, valueStore: ValueStore, base: string): Record<string, Activity> {
+  const relay = relayHandler(parts, valueStore);
   const decode = async ({ schema, input }: DecodeArgument): Promise<ValueRef> =>
     valueStore.pack(await decodeInput(schema, await valueStore.open(input)), true);
 
@@ -78,7 +81,7 @@ export function flowActivities(parts: TaskParts, valueStore: ValueStore, base: s
     };
 
   return {
-    [ACTIVITIES.call]: call,
+    [ACTIVITIES.call]: (payload) => relay(taskOf(Context.current()), [payload]),
     [ACTIVITIES.decode]: helper((payload) => decode(fromPayload(payload)).catch(rethrowAsFinal)),
     [ACTIVITIES.keep]: helper(({ data }) => valueStore.keep(data!)),
     [ACTIVITIES.read]: helper(

@@ -204,7 +204,9 @@ export class Calls {
       toPayload({ ...this.#provenance, ...call, input } satisfies CallArgument);
     const whole = argumentWith(ref);
     const argument = fits(whole) ? whole : argumentWith(await this.store(ref, call.isUndo));
-    const options = { ...optionsOf(call.attempts), activityId: recordedIdOf(call), summary: call.target.activity };
+    // The host routes the call by its summary. The converter of these workflows takes only payloads.
+    const summary = toPayload(call.target.activity) as unknown as string;
+    const options = { ...optionsOf(call.attempts), activityId: recordedIdOf(call), summary };
     return valueIn(fromPayload(await this.#askHost(ACTIVITIES.call, argument, call.isUndo, options)));
   }
 

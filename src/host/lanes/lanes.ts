@@ -1,0 +1,150 @@
+// Keeps one plugin's backlog out of the way of the others.
+//
+// A queue gives its tasks in order, and a host that has no room for the first must leave them all. So Riser's own callers
+// send each *group* of calls, as a rule a plugin's, to a side queue of its own, a *lane*. There are at most `MAX_LANES`,
+// however many groups there are, and a group has one only while it makes calls. Any host serves any call on any lane.
+import type { Headers } from '@temporalio/client';
+import type { Payload, Priority, RetryPolicy } from '@temporalio/common';
+import { limitsOf } from '../../plugins/limits.ts';
+import { headerWith } from '../../temporal/headers.ts';
+import { MAX_LANES, RELAY_HEADER } from '../../temporal/names.ts';
+import type { Capabilities } from '../../temporal/server.ts';
+import { NOT_IN_A_POOL, type Registry, type Served } from '../registry.ts';
+import { chooseLane } from './choice.ts';
+import { type LaneParts, LaneWorkers, type RelayServer } from './workers.ts';
+
+export interface RoutedCall {
+  readonly served: Served;
+  /** They are not sealed yet. */
+  readonly args: readonly Payload[];
+  /** Set for a flow's call whose input is in the state folder. Its one argument is the flows' `CallArgument`. */
+  readonly isRelayed?: boolean;
+}
+
+/** What Temporal is told of a call, under the SDK's names. Times are milliseconds, those of `retry` too. */
+export interface CallTerms {
+  readonly taskQueue: string;
+  readonly startToCloseTimeout?: number;
+  readonly scheduleToCloseTimeout?: number;
+  readonly scheduleToStartTimeout?: number;
+  readonly heartbeatTimeout?: number;
+  readonly retry?: RetryPolicy;
+  readonly priority: Priority;
+  readonly headers: Headers;
+}
+
+/** The groups that use lanes, each with its position in their sorted list. */
+interface Groups {
+  readonly entries: Registry['entries'];
+  readonly homes: ReadonlyMap<string, number>;
+}
+
+export class Lanes {
+  readonly service: string;
+  readonly #registry: Registry;
+  readonly #workers: LaneWorkers;
+  #groups: Groups | undefined;
+
+  constructor(parts: LaneParts) {
+    this.service = parts.service;
+    this.#registry = parts.registry;
+    this.#workers = new LaneWorkers(parts, (activity) => {
+      const served = this.find(activity);
+      return served && this.#groupOf(served);
+    });
+  }
+
+  /** The activity of this name, if it is one whose calls are routed. */
+  find(activity: string): Served | undefined {
+    const served = this.#registry.find(activity);
+    return served?.operation === NOT_IN_A_POOL ? undefined : served;
+  }
+
+  /** Gives the terms on which a call goes to Temporal. A field that it leaves alone keeps its identity. */
+  async route(call: RoutedCall, asked: CallTerms): Promise<CallTerms> {
+    const { served, isRelayed } = call;
+    const priorityKey = asked.priority.priorityKey ?? limitsOf(served.plugin.descriptor, served.activity)?.priority;
+    const terms =
+      priorityKey === asked.priority.priorityKey ? asked : { ...asked, priority: { ...asked.priority, priorityKey } };
+    const taskQueue = await this.#laneFor(served);
+    if (taskQueue === undefined) return terms;
+    const relay = isRelayed && { [RELAY_HEADER]: headerWith({ activity: served.activity.name }) };
+    return { ...terms, taskQueue, headers: relay ? { ...terms.headers, ...relay } : terms.headers };
+  }
+
+  /** Each queue that this host polls for calls, with the groups that have lately used it. Any may use the service's. */
+  queues(): { readonly queue: string; readonly groups: readonly string[] }[] {
+    const lanes = this.#workers.lanes.map(({ queue, use }) => ({
+      queue,
+      groups: use.standing(Date.now()).users.map(({ group }) => group),
+    }));
+    return [{ queue: this.service, groups: [] }, ...lanes];
+  }
+
+  /** Call it when `#isApart` may give other answers. It notices a load by itself. */
+  regroup(): void {
+    this.#groups = undefined;
+    this.#homes();
+  }
+
+  /** Says whether the host takes activities, and from what server. Lanes start with `keepUp`, or with the first call. */
+  allow(capabilities: Capabilities | undefined): void {
+    this.#workers.allow(capabilities);
+  }
+
+  /** Call it whenever Temporal is known to be reachable. */
+  keepUp(): void {
+    this.#homes();
+    this.#workers.keepUp();
+  }
+
+  serveRelays(server: RelayServer): void {
+    this.#workers.serveRelays(server);
+  }
+
+  /** Resolves when every task that was taken has been answered. */
+  stop(): Promise<void> {
+    return this.#workers.stop();
+  }
+
+  /** Whether an activity is a group of its own. Its calls then always take a lane, and never the service's queue. */
+  #isApart(_served: Served): boolean {
+    return false;
+  }
+
+  /** A plugin's name has no "/". */
+  #groupOf(served: Served): string {
+    return this.#isApart(served) ? `${served.plugin.name}/${served.activity.name}` : served.plugin.name;
+  }
+
+  async #laneFor(served: Served): Promise<string | undefined> {
+    const workers = this.#workers;
+    const group = this.#groupOf(served);
+    const isApart = group !== served.plugin.name;
+    if (isApart && !this.#homes().has(group)) this.regroup();
+    const home = this.#homes().get(group);
+    if (!isApart && (home === undefined || !workers.isAllowed)) return undefined;
+    // An activity that a reload has just removed is in no group.
+    workers.grow(1);
+    await workers.opened();
+    const now = Date.now();
+    const uses = workers.lanes.map(({ use }) => use);
+    const { queue, use } = workers.lanes[chooseLane(uses, group, home ?? 0, now)]!;
+    use.noteScheduled(group, now);
+    return queue;
+  }
+
+  #homes(): Groups['homes'] {
+    const { entries } = this.#registry;
+    if (this.#groups?.entries === entries) return this.#groups.homes;
+    const all = entries.flatMap(
+      ({ running }) => running?.activities.flatMap(({ name }) => this.find(name) ?? []) ?? [],
+    );
+    // A plugin that is alone has nobody to delay.
+    const isAlone = new Set(all.map(({ plugin }) => plugin)).size <= 1;
+    const groups = new Set(all.filter((each) => !isAlone || this.#isApart(each)).map((each) => this.#groupOf(each)));
+    this.#groups = { entries, homes: new Map([...groups].sort().map((group, position) => [group, position])) };
+    this.#workers.grow(Math.min(groups.size, MAX_LANES));
+    return this.#groups.homes;
+  }
+}
