@@ -1,5 +1,5 @@
 import { InvalidArgumentError, Option } from 'commander';
-import { parseDuration } from '../common/quantities.ts';
+import { parseDuration, parsePriority } from '../common/quantities.ts';
 
 export const dirOption = (): Option => new Option('--dir <dir>', 'the project').default('.');
 
@@ -12,4 +12,10 @@ export function asMilliseconds(text: string): number {
   const ms = parseDuration(text);
   if (ms === undefined) throw new InvalidArgumentError('Give a time with its unit, such as 10s or 500ms.');
   return ms;
+}
+
+export function asPriority(text: string): number {
+  const priority = parsePriority(text);
+  if (priority === undefined) throw new InvalidArgumentError('Give a whole number from 1 to 5.');
+  return priority;
 }

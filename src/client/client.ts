@@ -22,6 +22,8 @@ import { Connection, type ConnectionOptions } from './connection.ts';
 export interface CallOptions {
   /** How long one attempt may take: milliseconds, or a duration such as `5s`. Default: the activity's own. */
   timeout?: number | string;
+  /** Among calls that wait, 1 goes first and 5 last. Default: the activity's own, else 3. */
+  priority?: number;
   /** On a durable call, a repeat with the same key and input gets the first result. On a direct one it is `ctx.info.key`. */
   idempotencyKey?: string;
   /** JSON Pointers of fields that the host must not drop. A typed client adds the `x-critical` ones itself. */
@@ -78,8 +80,8 @@ export class HostClient {
 
   /** A call with JSON text in and out. */
   send(mode: CallMode, name: string, body: string | Uint8Array, options: CallOptions = {}): Promise<string> {
-    const { timeout, idempotencyKey, mustUnderstand, signal } = options;
-    const query = { timeout: typeof timeout === 'number' ? `${timeout}ms` : timeout };
+    const { timeout, priority, idempotencyKey, mustUnderstand, signal } = options;
+    const query = { timeout: typeof timeout === 'number' ? `${timeout}ms` : timeout, priority };
     const headers = { 'idempotency-key': idempotencyKey, 'must-understand': mustUnderstand?.join(',') };
     return this.connection.requestText(ROUTES.direct[mode], { params: { name }, query, body, headers, signal });
   }

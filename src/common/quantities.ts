@@ -28,3 +28,8 @@ export function parseSize(text: string): number | undefined {
 export function formatBytes(bytes: number): string {
   return `${bytes.toLocaleString('en-US')} bytes`;
 }
+
+/** From 1, which goes first, to 5, as on a Temporal with its default settings. */
+export function parsePriority(text: string): number | undefined {
+  return /^[1-5]$/.test(text) ? Number(text) : undefined;
+}

@@ -58,6 +58,8 @@ export interface Attempts {
   readonly initialMs: number;
   readonly maxMs: number;
   readonly backoff: number;
+  /** Set only by the step. A host that does not know it makes the same calls, in their usual order. */
+  readonly priority?: number;
 }
 
 export interface ActivityAction {

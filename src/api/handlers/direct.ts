@@ -3,7 +3,7 @@ import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from 'node:
 import type { Release } from '../../common/byte-budget.ts';
 import { type Failure, isFailure, type Outcome } from '../../common/failure.ts';
 import { MAX_KEY_LENGTH, MAX_PAYLOAD_BYTES } from '../../common/limits.ts';
-import { parseDuration } from '../../common/quantities.ts';
+import { parseDuration, parsePriority } from '../../common/quantities.ts';
 import { traceOf } from '../../envelope/trace.ts';
 import type { CallRequest } from '../../host/dispatcher.ts';
 import { CALLER_LEFT, readBody, sendBody, withoutByteOrderMark } from '../../host/http/body.ts';
@@ -80,7 +80,7 @@ function callDirectly(
 function runDurably(
   parts: ApiParts,
   { activity }: Served,
-  { input, timeoutMs, origin }: CallRequest,
+  { input, timeoutMs, priority, origin }: CallRequest,
   response: ServerResponse,
   end: End,
 ): void {
@@ -90,6 +90,7 @@ function runDurably(
   const request = {
     input: withoutByteOrderMark(input),
     timeoutMs,
+    priority,
     key: origin?.key,
     metadata: origin?.metadata,
     trace: origin?.trace,
@@ -98,16 +99,22 @@ function runDurably(
 }
 
 function callOf(input: Uint8Array, query: string | undefined, headers: IncomingHttpHeaders): CallRequest | Failure {
-  const timeout = query === undefined ? null : new URLSearchParams(query).get('timeout');
+  const options = query === undefined ? undefined : new URLSearchParams(query);
+  const timeout = options?.get('timeout') ?? null;
   const timeoutMs = timeout === null ? undefined : parseDuration(timeout) || NaN;
   if (Number.isNaN(timeoutMs)) {
     return { code: 'bad-request', message: 'timeout must be a time with its unit, such as 5s or 500ms' };
+  }
+  const urgency = options?.get('priority') ?? null;
+  const priority = urgency === null ? undefined : (parsePriority(urgency) ?? NaN);
+  if (Number.isNaN(priority)) {
+    return { code: 'bad-request', message: 'priority must be a whole number from 1 to 5, of which 1 goes first' };
   }
   const origin = originOf(headers);
   if ((origin?.key?.length ?? 0) > MAX_KEY_LENGTH) {
     return { code: 'bad-request', message: `Idempotency-Key may have ${MAX_KEY_LENGTH} characters at most` };
   }
-  return { input, timeoutMs, origin };
+  return { input, timeoutMs, priority, origin };
 }
 
 function originOf(headers: IncomingHttpHeaders): CallOrigin | undefined {

@@ -9,6 +9,10 @@ import { SEPARATORS, stemsOf } from '../../schema/types/stems.ts';
 
 const PARAMETERS = {
   timeout: parameter('query', 'timeout', 'How long one attempt may take, such as 5s.'),
+  priority: {
+    ...parameter('query', 'priority', "Among calls that wait, 1 goes first and 5 last. Default: the activity's."),
+    schema: { type: 'integer', minimum: 1, maximum: 5 },
+  },
   idempotencyKey: parameter('header', 'Idempotency-Key', 'Names the call.'),
   mustUnderstand: parameter('header', 'Must-Understand', 'Comma-separated JSON Pointers of fields not to be dropped.'),
 };

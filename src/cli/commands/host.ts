@@ -30,7 +30,7 @@ import {
   withClient,
   withPaging,
 } from '../operator.ts';
-import { asMilliseconds } from '../options.ts';
+import { asMilliseconds, asPriority } from '../options.ts';
 import { counted, firstLine, paint, plain, print, printJson, problemLines, skippedLines, table } from '../output.ts';
 import { backlogLines } from './backlogs.ts';
 import { flowLines } from './flows.ts';
@@ -40,6 +40,7 @@ type Body = string | Uint8Array;
 interface CallFlags extends JsonFlag {
   direct?: boolean;
   timeout?: number;
+  priority?: number;
   key?: string;
 }
 
@@ -70,6 +71,7 @@ export function addHostCommands(program: Command): void {
     .argument('[json]', `the input: ${INPUT_HELP}`)
     .option('--direct', 'make one attempt in the host, without Temporal')
     .option('--timeout <time>', "how long one attempt may take (default: the activity's own)", asMilliseconds)
+    .option('--priority <1-5>', "among calls that wait, 1 goes first (default: the activity's own)", asPriority)
     .option('--key <key>', 'an idempotency key: a repeat with the same input gets the first result');
   withClient(calling, call);
 
@@ -220,11 +222,12 @@ function revisionRow({ revision, recordedAt, version, verdict, acceptedBreak, re
 }
 
 async function call(client: HostClient, flags: CallFlags, name: string, input = ''): Promise<void> {
-  const { json, direct, timeout, key: idempotencyKey } = flags;
+  const { json, direct, timeout, priority, key: idempotencyKey } = flags;
   try {
     const given = await bodyOf(input);
     const { body, mustUnderstand } = direct ? { body: given } : await forAnyHost(client, name, given);
-    const output = await client.send(direct ? 'call' : 'run', name, body, { timeout, idempotencyKey, mustUnderstand });
+    const options = { timeout, priority, idempotencyKey, mustUnderstand };
+    const output = await client.send(direct ? 'call' : 'run', name, body, options);
     // Every digit is kept.
     print(writeExactly(readVerbatim(output), 2));
   } catch (error) {

@@ -114,7 +114,8 @@ export class CallCompiler {
 }
 
 /** The step's own setting wins, then the activity's, then the platform's. */
-export function attemptsOf({ retry, startToClose, heartbeat }: WrittenStep, activity: Activity | undefined): Attempts {
+export function attemptsOf(step: WrittenStep, activity: Activity | undefined): Attempts {
+  const { retry, startToClose, heartbeat, priority } = step;
   const initialMs = retry?.initialInterval ?? Math.min(1000, retry?.maxInterval ?? Infinity);
   return {
     startToCloseMs: startToClose ?? activity?.startToCloseMs ?? 30_000,
@@ -123,5 +124,6 @@ export function attemptsOf({ retry, startToClose, heartbeat }: WrittenStep, acti
     initialMs,
     maxMs: Math.max(retry?.maxInterval ?? 30_000, initialMs),
     backoff: retry?.backoff ?? 2,
+    ...(priority && { priority }),
   };
 }

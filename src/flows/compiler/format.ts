@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { isObject } from '../../common/json.ts';
 import { MAX_NAME_BYTES, nameFault } from '../../common/temporal-names.ts';
 import type { Path } from '../../plugins/descriptor/document.ts';
-import { count, duration, flag, mapping, schema, text } from '../../plugins/descriptor/format.ts';
+import { count, duration, flag, mapping, priority, schema, text } from '../../plugins/descriptor/format.ts';
 import { keyed } from '../problems.ts';
 import { FIELD_SETTINGS } from '../triggers/form/fields.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
@@ -117,6 +117,7 @@ const stepKeys = {
   retry: retry.optional(),
   startToClose: duration.optional().describe("How long one attempt may take. Default: the activity's, else 30s."),
   heartbeat: duration.optional().describe('How long an attempt may go without a heartbeat.'),
+  priority: priority.optional().describe("Among calls that wait, 1 goes first and 5 last. Default: the activity's."),
   infra: flag.optional().describe('Provisioning: it runs at the bake only, and its value is frozen.'),
   forEach: value.describe('A list or a map. The step runs once for each item.'),
   as: text.optional().describe("The item's name. Default: item. Its position is <as>Index."),

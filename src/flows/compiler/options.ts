@@ -19,6 +19,7 @@ const GOES_WITH: Partial<Record<Key, readonly Key[]>> = {
   retry: ['activity', 'undo'],
   startToClose: ['activity', 'undo'],
   heartbeat: ['activity', 'undo'],
+  priority: ['activity', 'undo'],
   as: ['forEach'],
   concurrency: ['forEach'],
   maxItems: ['forEach'],

@@ -67,6 +67,7 @@ export function activity<Name extends NameIn<Activities>>(
       workflowRunTimeout: options.startToCloseTimeout,
       workflowExecutionTimeout: options.scheduleToCloseTimeout,
       retry: options.retry,
+      priority: options.priority,
     });
   };
 }

@@ -170,6 +170,7 @@ export class Calls {
             taskQueue,
             workflowRunTimeout: options.startToCloseTimeout,
             retry: options.retry,
+            priority: options.priority,
           })
         : scheduleActivity(target.activity, args, { ...options, taskQueue, activityId: recordedIdOf(call) }),
     );
@@ -251,13 +252,15 @@ export function needRoom(): void {
   );
 }
 
-function optionsOf({ startToCloseMs, heartbeatMs, count, initialMs, maxMs, backoff }: Attempts): ActivityOptions {
+function optionsOf(attempts: Attempts): ActivityOptions {
+  const { startToCloseMs, heartbeatMs, count, initialMs, maxMs, backoff, priority } = attempts;
   return {
     startToCloseTimeout: startToCloseMs,
     heartbeatTimeout: heartbeatMs,
     // A handler with no heartbeats never hears of a cancellation. It must end before any undo, and be undone itself.
     cancellationType: 'WAIT_CANCELLATION_COMPLETED',
     retry: { maximumAttempts: count, initialInterval: initialMs, maximumInterval: maxMs, backoffCoefficient: backoff },
+    priority: priority === undefined ? undefined : { priorityKey: priority },
   };
 }
 

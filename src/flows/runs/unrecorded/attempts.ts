@@ -92,6 +92,7 @@ export class Attempts {
     if (this.#metadata) origin.metadata = this.#metadata;
     if (provenance.trace) origin.trace = provenance.trace;
     const request: Writable<CallRequest> = { input: this.#input, timeoutMs: attempts.startToCloseMs, origin };
+    if (attempts.priority) request.priority = attempts.priority;
     if (this.#lastBeat !== undefined) origin.heartbeatDetails = this.#lastBeat;
     if (this.#unchecked) {
       const { body, check } = this.#unchecked;
