@@ -50,10 +50,14 @@ export class BacklogReader {
     const { service } = settings;
     // Where no host runs workflows, a stray one would ask for more hosts for ever.
     const hasWorkflows = registry.running.some(({ build }) => build.workflows);
+    const lanes = link.lanes.queues().filter(({ queue }) => queue !== service);
     const both = [ACTIVITY_TASKS, WORKFLOW_TASKS];
     return Promise.all([
-      backlogOf(link, { kind: 'service', queue: service, plugins: [] }, hasWorkflows ? both : [ACTIVITY_TASKS]),
-      ...(hasFlows() ? [backlogOf(link, { kind: 'flows', queue: flowQueueOf(service), plugins: [] }, both)] : []),
+      backlogOf(link, { kind: 'service', queue: service }, hasWorkflows ? both : [ACTIVITY_TASKS]),
+      ...lanes.map(({ queue, groups }) =>
+        backlogOf(link, { kind: 'lane', queue, plugin: groups[0]?.split('/')[0] }, [ACTIVITY_TASKS]),
+      ),
+      ...(hasFlows() ? [backlogOf(link, { kind: 'flows', queue: flowQueueOf(service) }, both)] : []),
     ]);
   }
 
@@ -64,7 +68,7 @@ export class BacklogReader {
 
 async function backlogOf(
   { server }: TemporalLink,
-  named: Pick<QueueBacklog, 'kind' | 'queue' | 'plugins'>,
+  named: Pick<QueueBacklog, 'kind' | 'queue' | 'plugin'>,
   types: readonly number[],
 ): Promise<QueueBacklog> {
   const { client, namespace } = server;

@@ -29,8 +29,8 @@ interface Backlog {
 export interface QueueBacklog extends Backlog {
   queue: string;
   kind: 'lane' | 'service' | 'flows';
-  /** Those that a lane carries. */
-  plugins: string[];
+  /** The heaviest user of a lane. */
+  plugin?: string;
 }
 
 /** What waits for a limit or a pause, over all its keys. More hosts would not shorten it. */
@@ -66,9 +66,8 @@ export function backlogRows({ queues = [], limits = [] }: Backlogs): BacklogRow[
   return rows.filter(({ waiting }) => waiting > 0).sort((a, b) => (a.oldestAt ?? '~').localeCompare(b.oldestAt ?? '~'));
 }
 
-function nameOf({ kind, queue, plugins }: QueueBacklog): string {
-  if (kind === 'lane' && plugins.length > 0) return plugins.join(', ');
-  return kind === 'flows' ? "the flows' queue" : `the queue ${queue}`;
+function nameOf({ kind, queue, plugin }: QueueBacklog): string {
+  return plugin ?? (kind === 'flows' ? "the flows' queue" : `the queue ${queue}`);
 }
 
 /** The pauses that one command made stand together, since a gateway may have thousands of activities. */

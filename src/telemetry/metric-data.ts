@@ -161,7 +161,7 @@ function pluginMetrics({ metrics, registry }: MetricSources, make: MetricFactory
 function backlogMetrics(backlogs: Backlogs, { service }: Settings, make: MetricFactory): MetricData[] {
   const { at, queues = [], limits = [], pauses } = backlogs;
   const ageOf = (oldestAt = at): number => Math.max(0, Date.parse(at) - Date.parse(oldestAt)) / 1000;
-  const byQueue = queues.map((of) => [{ queue: of.queue, plugin: of.plugins.join() }, of] as const);
+  const byQueue = queues.map((of) => [{ queue: of.queue, plugin: of.plugin ?? '' }, of] as const);
   const byLimit = limits.map((of) => [{ owner: of.owner, limit: of.limit }, of] as const);
   const counts = (all: Point<{ waiting: number }>[]): Point<number>[] =>
     all.map(([labels, of]) => [labels, of.waiting]);

@@ -85,12 +85,14 @@ test('a run says that its call waits for a host', async () => {
 
 test('a backlog shows with its age', async () => {
   const { client } = service;
-  const leaving = new AbortController();
-  const calls = Array.from({ length: 12 }, () => client.run('Hang', {}, { signal: leaving.signal }).catch(() => {}));
+  const keys = Array.from({ length: 12 }, (_, index) => String(index));
+  const calls = keys.map((idempotencyKey) => client.run('Hang', {}, { idempotencyKey }).catch(() => {}));
   const waiting = async () => (await client.backlogs()).queues?.filter((each) => each.waiting > 0);
-  await expect.poll(waiting, PATIENCE).toMatchObject([{ oldestAt: expect.any(String) }]);
-  await expect.poll(metrics, PATIENCE).toMatch(/^riser_backlog_age\{.*\} [1-9]/m);
-  expect((await service.cli('ls')).stdout).toMatch(/ +a free host +\d+ +[\d.]+s$/m);
-  leaving.abort();
+  await expect.poll(waiting, PATIENCE).toMatchObject([{ kind: 'lane', plugin: 'slow', oldestAt: expect.any(String) }]);
+  await expect.poll(metrics, PATIENCE).toMatch(/^riser_backlog_age\{.*plugin="slow".*\} [1-9]/m);
+  expect((await service.cli('ls')).stdout).toMatch(/^slow +a free host +\d+ +[\d.]+s$/m);
+  await Promise.all(
+    keys.map((key) => service.temporal.activity.getHandle(service.id(`Hang/${key}`)).terminate('done')),
+  );
   await Promise.all(calls);
 });

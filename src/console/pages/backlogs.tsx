@@ -43,9 +43,9 @@ export function Waiting({ of, activities = [] }: { of?: Subject; activities?: re
   const all = useBacklogs();
   if (!all) return null;
   const owners = new Set([of?.plugin, of?.activity, ...activities]);
-  const queues = all.queues?.filter(({ plugins }) => !of || plugins.includes(of.plugin));
+  const queues = all.queues?.filter(({ plugin }) => !of || plugin === of.plugin);
   const limits = all.limits?.filter(({ owner }) => !of || owners.has(owner));
-  const rows = backlogRows({ ...all, queues, limits }).map((row) => ({ ...row, id: `${row.name} ${row.waitsFor}` }));
+  const rows = backlogRows({ ...all, queues, limits }).map((row, id) => ({ ...row, id }));
   const ageOf = ({ oldestAt }: BacklogRow): string =>
     duration(oldestAt === undefined ? undefined : Math.max(0, Date.parse(all.at) - Date.parse(oldestAt)));
   return (
