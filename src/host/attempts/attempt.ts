@@ -13,7 +13,7 @@ import type { Task } from '../../temporal/tasks.ts';
 import { type CallRequest, CANCELLED, type Dispatcher, mayCompleteLater, QUIET } from '../dispatcher.ts';
 import type { Served } from '../registry.ts';
 import type { PollingSlots } from './admission.ts';
-import { DELIVERY_MS, HeartbeatLimit, Heartbeats } from './heartbeats.ts';
+import { HeartbeatLimit, Heartbeats } from './heartbeats.ts';
 import { callAndReport } from './reported-attempt.ts';
 
 /** The SDK cancels a task five seconds after Temporal has timed it out. */
@@ -123,13 +123,14 @@ async function runAttempt(
       outcome = await new Promise((end) => (handle = parts.dispatcher.dispatch(served, request, end)));
   } finally {
     limit?.stop();
+    heartbeats.stop();
     release?.();
     leave?.();
   }
   if (!isFailure(outcome)) return outcome;
   if (outcome.code === 'cancelled') throw new CancelledFailure(outcome.cancellation?.reason ?? 'CANCELLED');
   // The caller is to see Temporal's own time-out, which comes a little later than the host's.
-  await (isSilent && outcome.code === 'deadline' ? sleep(DELIVERY_MS) : heartbeats.secure(outcome));
+  await (isSilent && outcome.code === 'deadline' ? sleep(heartbeats.lagMs) : heartbeats.secure(outcome));
   return outcome;
 }
 

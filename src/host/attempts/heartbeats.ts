@@ -9,11 +9,20 @@ import type { Task } from '../../temporal/tasks.ts';
 import { HEARTBEAT_THROTTLE_MS } from '../../temporal/workers.ts';
 
 /** The longest that the SDK takes to deliver a heartbeat to a server that is well. */
-export const DELIVERY_MS = HEARTBEAT_THROTTLE_MS.longest + 1000;
+const DELIVERY_MS = HEARTBEAT_THROTTLE_MS.longest + 1000;
 const PAUSE_MS = 100;
 
 /** The longest that an attempt waits for its turn without the host saying so. */
 const MAX_BEAT_EVERY_MS = 1000;
+
+/** The details of a heartbeat with no arguments. */
+const NO_DETAILS = '[]';
+
+/**
+ * How far apart the heartbeats are sent that say nothing new. Temporal Cloud bills each, and they only prove life and fetch
+ * a cancellation, so the gap grows with the attempt's age.
+ */
+const REPEAT_GAP = { shareOfAge: 0.1, leastMs: 1000, mostMs: 10_000 };
 
 export function beatInterval(limitMs: number): number {
   return Math.min(limitMs / 3, MAX_BEAT_EVERY_MS);
@@ -48,7 +57,7 @@ export class HeartbeatLimit {
 
 /** Says that an attempt is alive, and keeps the details that an earlier one left. */
 export function beatUnchanged(task: Task): void {
-  task.heartbeat((task.info.heartbeatDetails as Payload | undefined) ?? plainPayload('[]'));
+  task.heartbeat((task.info.heartbeatDetails as Payload | undefined) ?? plainPayload(NO_DETAILS));
 }
 
 /**
@@ -63,6 +72,10 @@ export function beatUnchanged(task: Task): void {
 export class Heartbeats {
   readonly #task: Task;
   readonly #deadline: number;
+  readonly #startedAt = Date.now();
+  #beatAt = this.#startedAt;
+  #sentAt = this.#startedAt;
+  #repeat: NodeJS.Timeout | undefined;
   #last: string | undefined;
   /** The SDK sends the first details at once, so only later ones can be held back. */
   #haveChanged = false;
@@ -70,17 +83,32 @@ export class Heartbeats {
 
   constructor(task: Task, timeoutMs: number) {
     this.#task = task;
-    this.#deadline = Date.now() + timeoutMs;
+    this.#deadline = this.#startedAt + timeoutMs;
+  }
+
+  /** How much later than the host Temporal may have heard the last heartbeat. */
+  get lagMs(): number {
+    return Math.max(this.#sentAt - this.#beatAt, 0) + DELIVERY_MS;
   }
 
   /** With no details, it keeps those that Temporal has. */
   beat(details = this.#last): void {
-    if (details === undefined) return beatUnchanged(this.#task);
-    this.#task.heartbeat(payloadFromText(details));
+    const isEmpty = details === NO_DETAILS && !this.#task.info.heartbeatDetails;
     const isChange = this.#last !== undefined && details !== this.#last;
+    const isNews = this.#last === undefined ? details !== undefined && !isEmpty : isChange;
     this.#last = details;
+    this.#beatAt = Date.now();
+    const waitMs = isNews ? 0 : this.#sentAt + this.#repeatGapMs() - this.#beatAt;
+    if (waitMs > 0) this.#repeat ??= setTimeout(() => this.#send(), waitMs);
+    else this.#send();
     this.#haveChanged ||= isChange;
     if (isChange && !this.#isSending && this.#deadline - Date.now() < DELIVERY_MS) void this.#sendDirectly();
+  }
+
+  /** Drops a heartbeat that has been put off. Call it when the attempt ends. */
+  stop(): void {
+    clearTimeout(this.#repeat);
+    this.#repeat = undefined;
   }
 
   /** Resolves when the attempt's failure may be reported. */
@@ -96,6 +124,19 @@ export class Heartbeats {
     } catch {
       // The failure must be reported all the same, and the retry then resumes from an earlier heartbeat.
     }
+  }
+
+  #repeatGapMs(): number {
+    const { shareOfAge, leastMs, mostMs } = REPEAT_GAP;
+    const byAge = Math.max((this.#sentAt - this.#startedAt) * shareOfAge, leastMs);
+    return Math.min(byAge, mostMs, (this.#task.info.heartbeatTimeoutMs || Infinity) / 3);
+  }
+
+  #send(): void {
+    this.stop();
+    this.#sentAt = Date.now();
+    if (this.#last === undefined) beatUnchanged(this.#task);
+    else this.#task.heartbeat(payloadFromText(this.#last));
   }
 
   async #stored(): Promise<string | undefined> {
