@@ -1,5 +1,4 @@
 import type { WorkflowExecutionDescription as DescribedRun } from '@temporalio/client';
-import type { Payload } from '@temporalio/common';
 import { readJson } from '../../common/exact-json.ts';
 import { CallError, type Failure, isFailure } from '../../common/failure.ts';
 import { redact } from '../../common/masking.ts';
@@ -17,6 +16,7 @@ import type { Settings } from '../../settings/settings.ts';
 import { type Attributes, type HistoryEvent, readEvent } from '../../temporal/history.ts';
 import { callQueueOf, MAILBOX_WORKFLOW, queuesOf, RETRY_HEADER, textInHeader } from '../../temporal/names.ts';
 import { pageOf, queryOf, tokenOf } from '../../temporal/open-runs.ts';
+import { queryIfChanged } from '../../temporal/queries.ts';
 import { pagesOf, read } from '../../temporal/requests.ts';
 import type { TemporalServer } from '../../temporal/server.ts';
 import { secretsOfRun } from '../../workflows/run-secrets.ts';
@@ -145,11 +145,11 @@ export class RunReader {
   }
 
   /** Not masked. Only a worker can tell them, and a listing does without if none answers. */
-  async waitsOf({ workflowId, runId, status }: DescribedRun, input: unknown): Promise<WaitListing[] | undefined> {
-    if (status.name !== 'RUNNING' || !isRunArgument(input) || waitsIn(input.plan.steps).length === 0) return undefined;
-    const handle = this.#server.client.workflow.getHandle(workflowId, runId);
+  async waitsOf(run: DescribedRun, input: unknown): Promise<WaitListing[] | undefined> {
+    if (run.status.name !== 'RUNNING' || !isRunArgument(input) || waitsIn(input.plan.steps).length === 0)
+      return undefined;
     return this.#server
-      .ask(() => handle.query<Payload>(WAIT_MESSAGES.list))
+      .ask(() => queryIfChanged(this.#server, run, WAIT_MESSAGES.list))
       .then(fromPayload<WaitListing[]>, () => undefined);
   }
 

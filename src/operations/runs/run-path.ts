@@ -1,9 +1,9 @@
-import type { Payload } from '@temporalio/common';
 import { refuse } from '../../common/failure.ts';
 import { stepNode } from '../../flows/activation/listings.ts';
 import { fromPayload, MESSAGES, type RunArgument, WORKFLOWS } from '../../flows/runs/recorded/protocol.ts';
 import { openForms } from '../../flows/triggers/form/form.ts';
 import type { RunPath } from '../../resources/flows.ts';
+import { queryIfChanged } from '../../temporal/queries.ts';
 import { read } from '../../temporal/requests.ts';
 import { type ReaderParts, type RunName, RunReader } from './reader.ts';
 
@@ -16,7 +16,7 @@ export async function runPath(parts: ReaderParts, name: RunName): Promise<RunPat
   const server = parts.temporal.server();
   const [{ input }, answer, open] = await Promise.all([
     reader.beginning(run),
-    read(server, () => server.client.workflow.getHandle(id, run.runId).query<Payload>(MESSAGES.records)),
+    read(server, () => queryIfChanged(server, run, MESSAGES.records)),
     run.closeTime ? [] : openForms(parts.temporal, id),
   ]);
   const { plan, failed } = input as RunArgument;

@@ -6,6 +6,7 @@ import { tokenCheck } from '../../../common/tokens.ts';
 import type { Temporal } from '../../../host/temporal.ts';
 import { mapping, text } from '../../../plugins/descriptor/format.ts';
 import { fileIdsIn, type FileStore } from '../../../store/files.ts';
+import { queryIfChanged } from '../../../temporal/queries.ts';
 import { ignoringMissing, read, send } from '../../../temporal/requests.ts';
 import type { FormText } from '../../interpreter/environment.ts';
 import { textOf } from '../../json.ts';
@@ -91,9 +92,10 @@ export function formEndpoints(parts: StepParts, store: FileStore): Endpoint[] {
 /** The forms that a run is waiting for. */
 export async function openForms(temporal: Temporal, id: string): Promise<AskedForm[]> {
   const server = temporal.server();
-  const handle = server.client.workflow.getHandle(id);
-  const ask = async (): Promise<AskedForm[]> =>
-    (await handle.describe()).status.name === 'RUNNING' ? fromPayload(await handle.query<Payload>(MESSAGES.forms)) : [];
+  const ask = async (): Promise<AskedForm[]> => {
+    const run = await server.client.workflow.getHandle(id).describe();
+    return run.status.name === 'RUNNING' ? fromPayload(await queryIfChanged(server, run, MESSAGES.forms)) : [];
+  };
   return (await read(server, () => ask().catch(ignoringMissing))) ?? [];
 }
 
