@@ -5,12 +5,18 @@ import type { TriggerListing } from '../../resources/flows.ts';
 import { closeEventOf } from '../../temporal/history.ts';
 import { flowQueueOf, idPart, type TriggerName, triggerQueueOf } from '../../temporal/names.ts';
 import { quoted } from '../../temporal/open-runs.ts';
+import { queryIfChanged } from '../../temporal/queries.ts';
 import { ignoringMissing, read, send, unlessStarted } from '../../temporal/requests.ts';
 import { fromPayload, toPayload } from '../runs/recorded/protocol.ts';
 import type { RunParts } from '../runs/runs.ts';
 import { LEASE, type LeaseState, type LeaseWait, type WorkResult } from './protocol.ts';
+import { endRest, restFor, waitOf } from './rests.ts';
 
-const HEARTBEAT_MS = 1000;
+/**
+ * Each heartbeat that reaches Temporal is a billed action. The SDK's core gets one `everyMs`, and sends one `sentEveryMs`
+ * from its own thread, which leaves 3 s of the activity's time-out. Work that ends within `firstMs` sends none.
+ */
+const HEARTBEAT = { firstMs: 5000, everyMs: 1000, sentEveryMs: 9000 };
 const RETRY_MS = 1000;
 const MAX_LEASES = 1000;
 const SWITCHED_OFF = 'the trigger was switched off';
@@ -82,7 +88,11 @@ export class Leases {
   async status(trigger: TriggerName): Promise<Partial<Pick<TriggerListing, 'state' | 'error' | 'next'>>> {
     const server = this.#parts.temporal.server();
     const handle = server.client.workflow.getHandle(this.#idOf(trigger));
-    const { until, error } = fromPayload<LeaseWait>(await read(server, () => handle.query<Payload>(LEASE.waitQuery)));
+    const { until, error } = await read(server, async (): Promise<LeaseWait> => {
+      const run = await handle.describe();
+      const [pending] = run.raw.pendingActivities ?? [];
+      return pending ? waitOf(server, pending) : fromPayload(await queryIfChanged(server, run, LEASE.waitQuery));
+    });
     const next = until === undefined ? undefined : [new Date(until).toISOString()];
     return error === undefined ? { next } : { state: 'failed', error, next };
   }
@@ -97,10 +107,14 @@ export class Leases {
     void this.#parts.temporal.link?.sideWorkers.set('triggers', {
       taskQueue: triggerQueueOf(this.#parts.settings.service),
       activities: {
-        [LEASE.activity]: async (state: Payload) => toPayload(await this.#runActivity(fromPayload(state))),
+        [LEASE.activity]: async (state: Payload) => {
+          const result = await this.#runActivity(fromPayload(state));
+          if (result.mark === undefined && result.waitMs > 0 && !result.isOver) throw restFor(result);
+          return toPayload(result);
+        },
       },
       maxConcurrentActivityTaskExecutions: MAX_LEASES,
-      maxHeartbeatThrottleInterval: 2 * HEARTBEAT_MS,
+      maxHeartbeatThrottleInterval: HEARTBEAT.sentEveryMs,
     });
   }
 
@@ -124,8 +138,10 @@ export class Leases {
   /** Starts the workflow unless it is running. `wake` also ends its wait for the next activity. */
   async #start({ flow, name }: TriggerName, offer: Offer, wake: boolean): Promise<void> {
     const { service } = this.#parts.settings;
-    const { workflow } = this.#parts.temporal.server().client;
+    const server = this.#parts.temporal.server();
+    const { workflow } = server.client;
     const workflowId = this.#idOf({ flow, name });
+    if (wake && (await endRest(server, workflowId))) return;
     const left = await this.#lastCheckpoint(workflowId).catch(ignoringMissing);
     const { mark } = left ?? offer;
     const state: LeaseState = { format: LEASE.format, flow, name, queue: triggerQueueOf(service), mark };
@@ -163,7 +179,9 @@ export class Leases {
     const end = (): void => ending.abort();
     const causes = [offer.off, this.#stopping, context.cancellationSignal];
     for (const cause of causes) cause.addEventListener('abort', end);
-    const beat = setInterval(() => context.heartbeat(ALIVE), HEARTBEAT_MS);
+    const done = new AbortController();
+    void this.#keepAlive(context, done.signal);
+    void this.#runEnded(context, done.signal).then(end, () => {});
     try {
       const result = await offer.work(state.mark, ending.signal);
       offer.mark = result.mark ?? state.mark;
@@ -172,8 +190,30 @@ export class Leases {
       if (result.error !== undefined) this.#parts.log.warn(fields, 'the trigger failed: %s', result.error);
       return result;
     } finally {
-      clearInterval(beat);
+      done.abort();
       for (const cause of causes) cause.removeEventListener('abort', end);
+    }
+  }
+
+  async #keepAlive(context: Context, done: AbortSignal): Promise<void> {
+    for (let ms = HEARTBEAT.firstMs; await sleep(ms, true, { signal: done }).catch(() => false); ms = HEARTBEAT.everyMs)
+      context.heartbeat(ALIVE);
+  }
+
+  /**
+   * Resolves when the activity's workflow has been ended or reset, and rejects once `done` aborts. The next heartbeat would
+   * tell that too late: by then another host has the lease. A long poll is not billed.
+   */
+  async #runEnded({ info }: Context, done: AbortSignal): Promise<void> {
+    const { workflowId, runId } = info.workflowExecution!;
+    for (;;) {
+      await sleep(RETRY_MS, undefined, { signal: done });
+      try {
+        const server = this.#parts.temporal.server();
+        return void (await server.until([done], () => closeEventOf(server, workflowId, runId)));
+      } catch {
+        // The link reports a Temporal that is down.
+      }
     }
   }
 }

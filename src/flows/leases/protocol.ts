@@ -7,6 +7,7 @@ export const LEASE = {
   activity: 'RiserTriggerTurn',
   wakeSignal: 'wake',
   waitQuery: 'rest',
+  restFailure: 'riser.Resting',
 } as const;
 
 /** The argument of the workflow, and of its activity. */

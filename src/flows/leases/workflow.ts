@@ -2,7 +2,7 @@
  * Polls and plugins' listeners run on one host at a time, under a lease. Each such trigger has one of these workflows,
  * which runs one activity after another, and the host that runs the activity has the lease. If that host dies, its
  * heartbeat stops, and Temporal retries the activity on another, with the same checkpoint. The workflow continues as new
- * to keep its history short.
+ * to keep its history short. An activity that has nothing to store rests between its own attempts: see rests.ts.
  */
 import {
   condition,

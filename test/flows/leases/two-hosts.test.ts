@@ -128,20 +128,33 @@ describe('schedules', () => {
   });
 });
 
+test('a listener whose workflow is terminated ends before it is started again', async () => {
+  await site.edit({ ended: listener('ended') });
+  await site.order('activate', 'ended');
+  await site.noted('ended-listener', 'on');
+  await site.temporal.workflow.getHandle(`trigger/${site.service}/ended/t`).terminate();
+  expect(await site.gathered('ended-listener', 3)).toMatchObject([{ is: 'on' }, { is: 'off' }, { is: 'on' }]);
+  await site.order('deactivate', 'ended');
+});
+
 test('when a host dies, its listener moves, and polls lose and repeat nothing', async () => {
   const starts = () => site.notes('counter-listener').filter(({ is }) => is === 'on');
-  expect(starts()).toMatchObject([{ repeats: [false, false] }]);
-  const [{ host: holder }] = starts();
+  const before = starts();
+  expect(before[0]).toMatchObject({ repeats: [false, false] });
+  const { host: holder } = before.at(-1);
   site.host = hosts[holder === 'one' ? 'two' : 'one']!;
   // Temporal hands the listener on after these two, which bounds the move without a clock in the test.
   const { raw } = await site.temporal.workflow.getHandle(`trigger/${site.service}/counter/t`).describe();
-  const { heartbeatTimeout, retryPolicy } = raw.pendingActivities![0]!.activityOptions!;
+  const { activityOptions, attempt } = raw.pendingActivities![0]!;
+  const { heartbeatTimeout, retryPolicy } = activityOptions!;
+  // A busy Temporal may have heard a heartbeat too late, and only that starts a listener again.
+  expect(before.length).toBeLessThanOrEqual(attempt!);
   expect(Number(heartbeatTimeout!.seconds) + Number(retryPolicy!.initialInterval!.seconds)).toBeLessThan(15);
 
   hosts[holder]!.child.kill('SIGKILL');
   for (const feed of ['ids', 'cursor']) site.project.write({ [`${feed}.json`]: posts('f4', 'e4', 'd3', 'c2', 'b2') });
-  await expect.poll(() => starts().length, PATIENCE).toBe(2);
-  expect(starts()[1]).toMatchObject({ host: expect.not.stringMatching(holder), repeats: [true, true] });
+  await expect.poll(() => starts().length, PATIENCE).toBeGreaterThan(before.length);
+  expect(starts().at(-1)).toMatchObject({ host: expect.not.stringMatching(holder), repeats: [true, true] });
   expect(events('counter')).toHaveLength(2);
   for (const feed of ['ids', 'cursor']) {
     await expect.poll(() => events(feed), PATIENCE).toContain('f4');

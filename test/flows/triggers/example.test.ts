@@ -62,12 +62,14 @@ test.concurrent("the example's contracts are recorded, and its trigger is under 
 test('a poll starts a new history when its own grows, and keeps its position', async () => {
   const holder = site.temporal.workflow.getHandle(`trigger/${site.service}/inbox/file`);
   const { runId } = await holder.describe();
-  // Each signal is one event, which stands in for more polls.
-  while ((await holder.describe()).runId === runId)
+  // Each signal is one event, which stands in for more polls that find something.
+  while ((await holder.describe()).historyLength < 200)
     await Promise.all(Array.from({ length: 20 }, () => holder.signal('wake')));
+  site.project.write({ 'inbox/card.txt': '' });
+  await expect.poll(async () => (await holder.describe()).runId, PATIENCE).not.toBe(runId);
   const { events } = await holder.fetchHistory();
   const { mark } = JSON.parse(String(events![0]!.workflowExecutionStartedEventAttributes!.input!.payloads![0]!.data));
-  expect(mark.seen).toHaveLength(1);
+  expect(mark.seen).toHaveLength(2);
 });
 
 test('a delivery gets a 5xx when its run cannot be started', async () => {

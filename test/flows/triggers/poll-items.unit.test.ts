@@ -12,7 +12,7 @@ function poller(cursor?: string, checkpoint?: Checkpoint) {
   const warnings: string[] = [];
   const poll = (...items: unknown[]) => {
     const found = newItemsIn([Buffer.from(JSON.stringify(items))], { activity: 'List', id: 'id', cursor }, checkpoint);
-    checkpoint = JSON.parse(JSON.stringify(found.checkpoint));
+    checkpoint = JSON.parse(JSON.stringify(found.checkpoint ?? checkpoint));
     if (found.warning) warnings.push(found.warning);
     for (const { key } of found.added) expect(keys.size + 1, key).toBe(keys.add(key).size);
     return found.added.map(({ json }) => JSON.parse(json));

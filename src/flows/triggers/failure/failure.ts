@@ -23,11 +23,13 @@ import type { LiveTrigger, Services, TriggerKind } from '../trigger.ts';
 import { endOf, FAILED_STATUSES, type FailedRun, FailedRuns, type RunOwner } from './failed-runs.ts';
 
 const LOOK_EVERY_MS = 1000;
-const LOOKS_IN_A_TURN = 60;
+/** A turn costs two actions, and a look none. */
+const LOOKS_IN_A_TURN = 600;
 const AFTER_ERROR_MS = 5000;
 
-/** Temporal's list lags, and clocks differ. The first look of a turn allows for much of that, and the others for little. */
-const LOOK_BACK_MS = { first: 600_000, later: 15_000 };
+/** Temporal's list lags, and clocks differ. One look in `FAR_LOOK_EVERY` allows for much of that, the others for little. */
+const LOOK_BACK_MS = { far: 600_000, near: 15_000 };
+const FAR_LOOK_EVERY = 60;
 
 /** These start the keys of the trigger's runs: for a failure, and for that of such a run. No outside id gives one. */
 const KEYS = ['~failure.', '~failed-alert.'] as const;
@@ -115,7 +117,8 @@ class FailureWatcher {
     try {
       for (let looks = 0; looks < LOOKS_IN_A_TURN; looks++) {
         const lookedAt = Date.now();
-        await this.#look(Math.max(mark.from, mark.lookedAt - LOOK_BACK_MS[looks === 0 ? 'first' : 'later']), signal);
+        const backMs = looks % FAR_LOOK_EVERY === 0 ? LOOK_BACK_MS.far : LOOK_BACK_MS.near;
+        await this.#look(Math.max(mark.from, mark.lookedAt - backMs), signal);
         mark = { ...mark, lookedAt: Math.max(lookedAt, mark.from) };
         await sleep(LOOK_EVERY_MS, undefined, { signal });
       }
@@ -123,7 +126,7 @@ class FailureWatcher {
     } catch (error) {
       return { mark, error: reasonOf(error), waitMs: AFTER_ERROR_MS };
     } finally {
-      for (const [runId, at] of this.#seen) if (at < mark.lookedAt - LOOK_BACK_MS.first) this.#seen.delete(runId);
+      for (const [runId, at] of this.#seen) if (at < mark.lookedAt - LOOK_BACK_MS.far) this.#seen.delete(runId);
     }
   }
 

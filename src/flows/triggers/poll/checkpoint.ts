@@ -82,6 +82,15 @@ export function newEntriesIn(
   return { added, odd: added.filter(({ id }) => id === undefined), checkpoint };
 }
 
+/** Whether two checkpoints remember the same. A listing that only changes its order is not worth storing. */
+export function isSame(one: Checkpoint, other: Checkpoint): boolean {
+  const lists = ['seen', 'unplaced', 'contents'] as const;
+  return (
+    one.cursor === other.cursor &&
+    lists.every((list) => one[list]?.toSorted().join() === other[list]?.toSorted().join())
+  );
+}
+
 function byCursor(listed: readonly Entry[], before: Checkpoint): ReturnType<typeof newEntriesIn> {
   const from = positionOf(before.cursor);
   const to = highestOf(

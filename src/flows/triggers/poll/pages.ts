@@ -4,7 +4,7 @@ import { childPointer } from '../../../common/pointer.ts';
 import { listedIn } from '../../../schema/decoding/mismatches.ts';
 import { Raw, textOf } from '../../json.ts';
 import { asId, fieldAt } from '../event-schema.ts';
-import { type Checkpoint, type Entry, entriesOf, newEntriesIn } from './checkpoint.ts';
+import { type Checkpoint, type Entry, entriesOf, isSame, newEntriesIn } from './checkpoint.ts';
 
 const MAX_NAMED = 20;
 
@@ -24,13 +24,13 @@ export function nextAfter(page: Uint8Array, field: string): unknown {
 
 /**
  * The new items, as JSON. With no checkpoint there are none, and the listing only sets one. `warning` is set when an item
- * that lacks its id or its cursor is first listed.
+ * that lacks its id or its cursor is first listed, and `checkpoint` when it has changed.
  */
 export function newItemsIn(
   pages: readonly Uint8Array[],
   settings: ListingSettings,
   before: Checkpoint | undefined,
-): { added: { json: string; key: string }[]; checkpoint: Checkpoint; warning?: string } {
+): { added: { json: string; key: string }[]; checkpoint?: Checkpoint; warning?: string } {
   const { activity, id, cursor } = settings;
   const entries = pages.flatMap((page) => entriesOf(itemsIn(new Raw(page).value, settings), settings));
   const records = entries.filter(({ item }) => isObject(item));
@@ -44,7 +44,7 @@ export function newItemsIn(
   const others = odd.length > 1 ? ` (and ${odd.length - 1} more)` : '';
   return {
     added: fired.map(({ item, key }) => ({ json: textOf(item), key })),
-    checkpoint,
+    checkpoint: before && isSame(checkpoint, before) ? undefined : checkpoint,
     warning:
       odd[0] &&
       `item ${entries.findIndex(({ item }) => item === odd[0]!.item) + 1} from ${activity}${oddityOf(odd[0], settings)}${others}`,

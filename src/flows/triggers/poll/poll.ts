@@ -1,5 +1,4 @@
 import { hash } from 'node:crypto';
-import { isDeepStrictEqual } from 'node:util';
 import type * as z from 'zod';
 import { isFailure } from '../../../common/failure.ts';
 import { helperFor, poolForBytes } from '../../../common/helper-threads.ts';
@@ -70,8 +69,7 @@ function pollWork(trigger: LiveTrigger<PollSettings>, services: Services): Lease
         signal.throwIfAborted();
         await launcher.start({ item: new Raw(json) }, { key: `${source}-${runKeyOf(key)}` }).started;
       }
-      const after = { ...checkpoint, source };
-      return { mark: isDeepStrictEqual(after, before) ? undefined : after, waitMs };
+      return { mark: checkpoint && { ...checkpoint, source }, waitMs };
     } catch (error) {
       return { error: (error as Error).message, waitMs };
     }
