@@ -6,7 +6,7 @@ import { Site } from '../support/site.ts';
 
 const secret = { type: 'object', properties: { name: { type: 'string' }, pin: { type: 'string', 'x-secret': true } } };
 const route = (path: string, steps: object, more = {}) => ({
-  triggers: { t: { route: { path, body: secret, ...more } } },
+  triggers: { t: { route: { path, body: secret, timeout: '2m', ...more } } },
   steps,
 });
 const quoting = { bad: { activity: 'Quote', input: ['t.body.name', 't.body.pin'] } };
