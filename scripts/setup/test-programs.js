@@ -10,9 +10,14 @@ const VERSIONS = { consul: '1.7.3', 'docker-compose': '5.5.1' };
 
 /** Installs Chromium, a C compiler, Consul, Compose and the last release. Where one is not to be had, only its tests fail. */
 export async function ensureTestPrograms() {
+  // Each spends much of its time waiting for a registry. Neither is left running when the other fails.
+  for (const outcome of await Promise.allSettled([ensureRelease(), installPrograms()]))
+    if (outcome.status === 'rejected') throw outcome.reason;
+}
+
+async function installPrograms() {
   await ensureChromium();
   if (!findOnPath('cc') && canInstallDebianPackages()) await installDebianPackages('gcc');
-  await ensureRelease();
   const conda = usableConda();
   for (const [name, version] of Object.entries(VERSIONS)) {
     if (!conda || installed(name)) continue;
