@@ -32,7 +32,7 @@ export default defineConfig({
           include: ['test/**/*.test.ts'],
           exclude: [...UNIT_TESTS, '**/node_modules/**', '**/fixtures/**'],
           globalSetup: 'test/support/temporal-setup.ts',
-          setupFiles: 'test/support/yield-to-temporal.ts',
+          setupFiles: ['test/support/yield-to-temporal.ts', 'test/support/third-worker.ts'],
           testTimeout: 120_000,
           hookTimeout: 180_000,
           // Most polls reach Temporal, and quicker ones take its time from the work that they wait for.
