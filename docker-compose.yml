@@ -133,6 +133,8 @@ configs:
   temporal-settings:
     content: |
       frontend.enableServerVersionCheck: [{ value: false }]
+      matching.enableFairness: [{ value: true }]
+      matching.enableMigration: [{ value: true }]
 
 networks:
   database:

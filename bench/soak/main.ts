@@ -10,11 +10,12 @@ import type { Finding, Run, Scenario } from './scenario.ts';
 import { burst } from './scenarios/burst.ts';
 import { failover } from './scenarios/failover.ts';
 import { faults } from './scenarios/faults.ts';
+import { isolation } from './scenarios/isolation.ts';
 import { reloads, saves } from './scenarios/reloads.ts';
 import { scaling } from './scenarios/scaling.ts';
 
 const PRESSURE = [callers, descriptors, logs, kills, plugins, documents, revisions, types];
-const SCENARIOS = [faults, reloads, saves, failover, burst, scaling, ...PRESSURE];
+const SCENARIOS = [faults, reloads, saves, failover, burst, isolation, scaling, ...PRESSURE];
 const SCENARIO_LIMIT_MS = 10 * 60_000;
 
 const options = new Command('npm run soak --')

@@ -3,6 +3,7 @@ import { fileURLToPath } from 'node:url';
 import { Client, type WorkflowHandle } from '@temporalio/client';
 import { bundleWorkflowCode, DefaultLogger, NativeConnection, Runtime, Worker } from '@temporalio/worker';
 import { afterAll, describe, expect, test, vi } from 'vitest';
+import { plugin } from '../support/project.ts';
 import { HostProcess, type Json } from '../support/riser.ts';
 import { temporalAddress } from '../support/temporal.ts';
 import * as activities from './fixtures/existing/activities.ts';
@@ -48,7 +49,9 @@ const SETUPS = [
 
 // Each set-up has its own queue, so they run side by side. Its tests share a host, and run in order.
 describe.concurrent.each(SETUPS)('an adopted worker $name', ({ isEnforced, descriptor, paths, codecs }) => {
-  const service = new Service({ 'plugins/shop/plugin.yaml': { ...ADOPTED, ...descriptor } });
+  // With a second plugin the host has lanes, which a plain worker would not poll.
+  const neighbour = plugin('zoo', 'export const Feed = () => ({});');
+  const service = new Service({ 'plugins/shop/plugin.yaml': { ...ADOPTED, ...descriptor }, ...neighbour });
   const dataConverter = { ...paths, payloadCodecs: codecs };
   const client = new Client({ connection: service.temporal.connection, dataConverter });
   const workflowInterceptorModules = ADOPTED.workflowInterceptors;
@@ -166,6 +169,8 @@ describe.concurrent.each(SETUPS)('an adopted worker $name', ({ isEnforced, descr
     expect(await (await start('unheardOf', 'unheard-of')).result()).toBe('any');
     expect((await run.query<string[]>('steps', 3, 4))[0]).toBe(isEnforced ? 'item' : 'item,note');
     expect((await eventsOf(run)).includes('core_patch')).toBe(isEnforced);
+
+    expect(JSON.stringify(await run.fetchHistory())).not.toContain('.lane.');
 
     await service.host.stop();
     const result = await onPlainWorker(() => run.signal('release').then(() => run.result()));

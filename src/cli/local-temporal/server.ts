@@ -6,6 +6,9 @@ import { promisify } from 'node:util';
 import { commandLineOf, DevServer, freePort, isTaken, LOOPBACK } from './dev-server.ts';
 import { findTemporalCli } from './find-cli.ts';
 
+/** For a descriptor's `fairness`. With the second, tasks that were queued without the first are still handed out. */
+const FAIRNESS = { 'matching.enableFairness': true, 'matching.enableMigration': true };
+
 const USUAL_PORT = 7233;
 const USUAL_UI_PORT = 8233;
 
@@ -78,7 +81,7 @@ async function launchOnFreePorts(cli: string, port: number | undefined, files: S
 }
 
 async function launch(cli: string, ports: Ports, files: StateFiles): Promise<LocalTemporal> {
-  return own(await DevServer.spawn({ cli, ...ports, ...files }), ports, files);
+  return own(await DevServer.spawn({ cli, ...ports, ...files, dynamicConfig: FAIRNESS }), ports, files);
 }
 
 async function setRetention(cli: string, address: string): Promise<void> {

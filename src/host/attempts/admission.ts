@@ -32,7 +32,9 @@ const MAX_WAIT_MS = 5000;
 
 /** On a queue that all plugins share, one that is full, with nothing waiting, holds the others back for no longer. */
 const MAX_HOLD_MS = 2000;
-const RECHECK_MS = 10;
+
+/** A backlog of slow calls may stop a queue for hours, so the looks for room grow rarer while no task comes. */
+const RECHECK_MS = { first: 10, last: 100 };
 
 /** Of a plugin that a queue has lately brought tasks: how long they may wait, when the last came, and how many it holds. */
 interface RecentUse {
@@ -49,7 +51,6 @@ export class Admission {
   readonly #threads: HostContext['threads'];
   readonly #slots = new Map<string, PollingSlots>();
   #serving: { entries: unknown; plugins: ReadonlySet<RunningPlugin>; leastConcurrency: number } | undefined;
-  #recheck: NodeJS.Timeout | undefined;
 
   constructor(registry: Registry, { settings, threads }: Pick<HostContext, 'settings' | 'threads'>) {
     this.bytes = new ByteBudget(settings.budgets.bytesInFlight);
@@ -83,13 +84,6 @@ export class Admission {
     for (const slots of this.#slots.values()) slots.grant();
   }
 
-  offerSoon(): void {
-    this.#recheck ??= setTimeout(() => {
-      this.#recheck = undefined;
-      this.offer();
-    }, RECHECK_MS).unref();
-  }
-
   /** Whether the plugin holds tasks from a lane, other than the one that asks. */
   isOnOtherLane(plugin: RunningPlugin, asking: PollingSlots): boolean {
     for (const slots of this.#slots.values()) if (slots !== asking && slots.isLane && slots.holds(plugin)) return true;
@@ -108,6 +102,8 @@ export class PollingSlots implements CustomSlotSupplier<ActivitySlotInfo> {
   #reserved = 0;
   /** Those whose task, if they get one, no plugin holds yet. */
   #polling = 0;
+  #lastTaskAt = 0;
+  #recheck: NodeJS.Timeout | undefined;
   #rate = { second: 0, tasks: 0, tasksBefore: 0 };
   /** Of the plugin that a lane's last task was for, and so most likely its next. */
   #concurrency: number | undefined;
@@ -164,7 +160,7 @@ export class PollingSlots implements CustomSlotSupplier<ActivitySlotInfo> {
   /** A poll has brought a task, which must begin, or beat, within `allowedMs`. Call what it gives when the plugin is done. */
   taskArrived(plugin: RunningPlugin | undefined, allowedMs: number): (() => void) | undefined {
     this.#polling = Math.max(this.#polling - 1, 0);
-    const now = Date.now();
+    const now = (this.#lastTaskAt = Date.now());
     this.#rateAt(now).tasks += 1;
     // By then the plugin holds the task.
     if (this.#waiting.length > 0) queueMicrotask(() => this.grant());
@@ -190,7 +186,12 @@ export class PollingSlots implements CustomSlotSupplier<ActivitySlotInfo> {
   grant(): void {
     while (this.#waiting.length > 0 && this.#tryReserve()) this.#waiting.shift()?.();
     // Room also opens as time passes and as direct calls end. While a poll is open, its end offers room again.
-    if (this.#waiting.length > 0 && this.#polling === 0) this.admission.offerSoon();
+    if (this.#recheck || this.#waiting.length === 0 || this.#polling > 0) return;
+    const delayMs = Math.min(Math.max((Date.now() - this.#lastTaskAt) / 10, RECHECK_MS.first), RECHECK_MS.last);
+    this.#recheck = setTimeout(() => {
+      this.#recheck = undefined;
+      this.grant();
+    }, delayMs).unref();
   }
 
   #tryReserve(): boolean {

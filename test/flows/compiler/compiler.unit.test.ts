@@ -36,6 +36,8 @@ const REFUSED: [code: string, says: string, flow: string | object][] = [
   ['invalid-option', 'exactly one kind', { triggers: { t: { ...route('x'), hook: 'Quote' } } }],
   ['invalid-option', 'both activity and sleep', routed({ a: echo({}, { sleep: '1s' }) })],
   ['invalid-option', 'concurrency means nothing without forEach', routed({ a: echo({}, { concurrency: 2 }) })],
+  ['invalid-option', 'priority means nothing without activity', routed({ a: { sleep: '1s', priority: 1 } })],
+  ['invalid-value', 'must be at most 5', routed({ a: echo({}, { priority: 6 }) })],
   ['unknown-flow', 'there is no flow named pay', routed({ a: { flow: 'pay' } })],
   ['invalid-option', 'given both', { triggers: { t: { ...route('x'), input: { path: "'y'" } } } }],
   ['invalid-option', 'known before the bake', { triggers: { t: { ...route('x'), input: { recorded: false } } } }],

@@ -1,8 +1,12 @@
 // `Held` runs one call at a time, each until the test opens its tag, so a few calls of it are a backlog.
 import { beforeAll, expect, test, vi } from 'vitest';
+import { resolveSettings } from '../../../dist/settings/settings.js';
+import { openCalls } from '../../../dist/temporal/open-runs.js';
+import { TemporalServer } from '../../../dist/temporal/server.js';
 import { Site } from '../../flows/support/site.ts';
 import { plugin } from '../../support/project.ts';
 import { type Json, startForAll } from '../../support/riser.ts';
+import { temporalAddress } from '../../support/temporal.ts';
 import { workflowPlugin } from '../../workflows/support.ts';
 
 const SLOW = `import { existsSync } from 'node:fs';
@@ -106,6 +110,13 @@ test.concurrent('so does an outside caller, even after one of its calls has join
   await outside('Held', 'held', { tag: 'outside' });
   await expect.poll(async () => (await site.host.plugin('slow')).calls).toBe(2);
   for (const id of ['one', 'two']) expect(await (await outside('Quick', id, {})).result()).toMatchObject({ size: 0 });
+});
+
+test.concurrent('the calls on a lane count as open, as for a removal or the sweep of files', async () => {
+  const server = new TemporalServer(resolveSettings({ temporal: temporalAddress(), env: {} }));
+  const held = async () => (await openCalls(server, service)).filter(({ id }) => id.startsWith(`${service}/Held/`));
+  await expect.poll(held).toHaveLength(4);
+  await server.close();
 });
 
 test.concurrent('a call on a lane that no host polls is found', async () => {
