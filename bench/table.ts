@@ -32,6 +32,10 @@ function ratiosOf(line: Comparison): number[] {
 
 function cellsOf(line: Comparison): string[] {
   const { work, unit, against, riser, baseline, goal } = line;
+  if (baseline.length === 0) {
+    const must = verdict(median(riser.map(({ value }) => value)), goal.must, goal, unit);
+    return [work, summary(riser, unit), '', '', '', must, ''];
+  }
   const [pairs, ratios] = [pairsOf(line), ratiosOf(line)];
   const differences = pairs.map(([ours, theirs]) => ours - theirs);
   const byDifference = goal.kind === 'at most over';

@@ -12,6 +12,7 @@ import {
 } from '../workloads/synthetic.ts';
 import { webhookEcho, WEBHOOKS } from '../workloads/webhooks.ts';
 import type { Workload } from '../workloads/workload.ts';
+import { actionsRow } from './actions.ts';
 import { decodingRows } from './decoding.ts';
 import { directRow } from './direct.ts';
 import { endToEndRow } from './end-to-end.ts';
@@ -127,6 +128,7 @@ export function allRows(dataDir?: string): Row[] {
     webhookRow,
     socketRow,
     idleSocketsRow,
+    actionsRow,
     grpcRow,
     relayRow('relay-small', '150 B body', smallEcho),
     relayRow('relay-large', '90 kB body of records', () => recordsEcho(LARGE_BYTES)),

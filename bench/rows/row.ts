@@ -22,7 +22,7 @@ export interface Sample {
   p99Ms?: number;
 }
 
-/** One line of the table. The two lists have a sample for each round. */
+/** One line of the table. The two lists have a sample for each round. A count has no baseline. */
 export interface Comparison {
   work: string;
   unit: string;

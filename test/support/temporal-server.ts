@@ -32,6 +32,7 @@ export interface PrivateTemporalOptions {
   dynamicConfig?: Record<string, unknown>;
   /** Faster, but a restart forgets everything. */
   inMemory?: boolean;
+  metricsPort?: number;
 }
 
 export interface PrivateTemporal {
@@ -53,6 +54,7 @@ export async function privateTemporal(options: PrivateTemporalOptions = {}): Pro
     logFile: join(folder, 'temporal.log'),
     databaseFile: options.inMemory ? undefined : join(folder, 'temporal.db'),
     dynamicConfig: options.dynamicConfig,
+    metricsPort: options.metricsPort,
   };
   let server: DevServer | undefined;
 

@@ -41,6 +41,8 @@ interface DevServerOptions {
   logFile: string;
   /** Without one there is no web UI. */
   uiPort?: number;
+  /** For Prometheus. Without one the server picks a free port. */
+  metricsPort?: number;
   /** Without one the state is in memory. */
   databaseFile?: string;
   dynamicConfig?: Record<string, unknown>;
@@ -109,7 +111,7 @@ export class DevServer {
   }
 }
 
-function serverArguments({ port, uiPort, databaseFile, dynamicConfig }: DevServerOptions): string[] {
+function serverArguments({ port, uiPort, metricsPort, databaseFile, dynamicConfig }: DevServerOptions): string[] {
   const settings = Object.entries({ ...DYNAMIC_CONFIG, ...dynamicConfig });
   return [
     'server',
@@ -117,6 +119,7 @@ function serverArguments({ port, uiPort, databaseFile, dynamicConfig }: DevServe
     `--ip=${LOOPBACK}`,
     `--port=${port}`,
     uiPort === undefined ? '--headless' : `--ui-port=${uiPort}`,
+    ...(metricsPort === undefined ? [] : [`--metrics-port=${metricsPort}`]),
     ...(databaseFile === undefined ? [] : [`--db-filename=${databaseFile}`]),
     ...settings.map(([key, value]) => `--dynamic-config-value=${key}=${JSON.stringify(value)}`),
   ];
