@@ -22,7 +22,7 @@ import { Listeners } from './activation/listeners.ts';
 import { type FlowsSnapshot, staleFlows } from './activation/listings.ts';
 import { isLeased, Reconciler } from './activation/reconciler.ts';
 import { FlowSchedules } from './activation/schedules.ts';
-import { type State, StateStore, triggersOf } from './activation/state.ts';
+import { activeTrigger, type State, StateStore, triggersOf } from './activation/state.ts';
 import { type Waits, waitsOf } from './compiler/events.ts';
 import { compileProject, type FlowFile, plansOf } from './compiler/project.ts';
 import { eventActivities } from './events/activities.ts';
@@ -30,7 +30,8 @@ import { Events } from './events/events.ts';
 import { readRequest } from './events/request.ts';
 import { textOf } from './json.ts';
 import { Leases } from './leases/leases.ts';
-import type { Plan } from './plan.ts';
+import { Lines } from './lines/lines.ts';
+import { hasLimits, type Plan } from './plan.ts';
 import { readSecret } from './public/auth.ts';
 import { InputDecoder } from './public/decoder.ts';
 import { openPublicPort, routesBase } from './public/port.ts';
@@ -84,6 +85,7 @@ export class Flows {
   files: readonly FlowFile[] = [];
   readonly #parts: FlowParts;
   readonly #runs: Runs;
+  readonly #lines: Lines;
   readonly #listeners: Listeners;
   readonly #services: Services;
   readonly #inTurn = pLimit(1);
@@ -104,7 +106,8 @@ export class Flows {
     this.ready = new Promise((resolve) => (this.#onReady = resolve));
     this.#parts = parts;
     const valueStore = new ValueStore(files);
-    this.#runs = new Runs(parts, valueStore, new Events(parts, valueStore, () => this.#knownWaits()));
+    this.#lines = new Lines(parts, valueStore);
+    this.#runs = new Runs(parts, valueStore, new Events(parts, valueStore, () => this.#knownWaits()), this.#lines);
     this.keeperFor = outputKeeper(settings.service, this.#runs.valueStore);
     this.#services = {
       ...parts,
@@ -130,7 +133,15 @@ export class Flows {
     const { settings } = this.#parts;
     const base = routesBase(settings, this.#port?.url);
     const schedules = this.#temporal?.reconciler.schedules;
-    return { settings, base, files: this.files, state: this.#state, listeners: this.#listeners, schedules };
+    return {
+      settings,
+      base,
+      files: this.files,
+      state: this.#state,
+      listeners: this.#listeners,
+      schedules,
+      lines: this.#lines,
+    };
   }
 
   /** The state has yet to be read from Temporal. */
@@ -215,9 +226,11 @@ export class Flows {
       return commands.launchOf(program, trigger!, this.files, needsBake);
     };
     const isBaked = ({ flow }: Plan): boolean => this.#state?.bakes.some((each) => each.flow === flow) ?? true;
+    const activeOf = ({ flow, trigger = '' }: Plan): Plan | undefined =>
+      this.#state && activeTrigger(this.#state, { flow, name: trigger })?.plan;
     const { registry } = this.#parts;
     return prepareRetry(
-      { runs: this.#runs, files: this.#services.files, registry, kindOf, isBaked, latestOf },
+      { runs: this.#runs, files: this.#services.files, registry, kindOf, isBaked, latestOf, activeOf },
       request,
     );
   }
@@ -263,9 +276,13 @@ export class Flows {
     void link.sideWorkers.set('flows', {
       taskQueue: flowQueueOf(service),
       workflowBundle: { code },
-      activities: { ...flowActivities(taskParts, valueStore, base), ...eventActivities(events, valueStore, slots) },
+      activities: {
+        ...flowActivities(taskParts, valueStore, base),
+        ...eventActivities(events, valueStore, slots),
+        ...this.#lines.activities(slots),
+      },
       onSchedule: routeCommands(link.lanes, ACTIVITIES.call),
-      sinks: flowEnds(this.#parts, link).sinks,
+      sinks: flowEnds(this.#parts, link, (run, argument) => this.#lines.leaveFor(run, argument)).sinks,
       // A run whose host has died moves on after this.
       stickyQueueScheduleToStartTimeout: '2s',
       ...slots.workerOptions(WORKFLOW_TASKS_AT_ONCE),
@@ -281,6 +298,7 @@ export class Flows {
       if (link.capabilities && message !== lastError) log.warn('the state of the flows cannot be read: %s', message);
       lastError = message;
     });
+    void link.connected.then(() => this.#lines.serveIfAnyIsOpen(link.server));
     keepSweeping(this.#parts, link, files, this.#runs, stopping);
   }
 
@@ -291,7 +309,9 @@ export class Flows {
       this.#parts.environment.withholdNamedIn(textOf(state));
       await this.#listeners.follow(state.activations);
       this.#state = state;
-      this.#waits = waitsOf([...plansOf(this.files), ...triggersOf(state.activations).map(({ plan }) => plan)]);
+      const plans = [...plansOf(this.files), ...triggersOf(state.activations).map(({ plan }) => plan)];
+      this.#waits = waitsOf(plans);
+      if (plans.some(hasLimits)) this.#lines.serve();
       this.#noteStale();
       if (next) this.#temporal?.reconciler.soon();
       this.#onReady();

@@ -4,7 +4,7 @@ import type { JsonObject } from '../common/json.ts';
 import type { Schema } from '../schema/contract.ts';
 
 /** The newest that this host reads. A plan is written in the oldest that holds it, so that older hosts can run it. */
-export const FORMAT = 4;
+export const FORMAT = 5;
 
 /** The least that a retry's plan has, since an older host would run its kept steps again. */
 export const RETRY_FORMAT = 4;
@@ -200,8 +200,26 @@ export interface Block {
   readonly isGroup?: true;
 }
 
+export interface MaxRunning {
+  readonly calls: number;
+  readonly overlap: 'queue' | 'skip' | 'cancel';
+  readonly key?: Value;
+}
+
+export interface Debounce {
+  readonly periodMs: number;
+  readonly maxWaitMs?: number;
+  readonly key?: Value;
+}
+
+/** Format 5. What a run waits for before its first step. A key reads only the trigger. */
+export interface TriggerLimits {
+  readonly debounce?: Debounce;
+  readonly maxRunning?: MaxRunning;
+}
+
 /** The steps that one trigger, or the bake, runs. */
-export interface Plan extends Block {
+export interface Plan extends Block, TriggerLimits {
   readonly format: number;
   readonly flow: string;
   /** The version of the flow that it was compiled from. */
@@ -228,7 +246,8 @@ export function stepsIn(steps: readonly Step[], within: readonly Step[] = []): N
 }
 
 /** The oldest format that holds a block. A host of format 1 would give CEL and `asItems` the meaning that they had there. */
-export function formatOf(block: Block): number {
+export function formatOf(block: Block & TriggerLimits): number {
+  if (hasLimits(block)) return 5;
   if (stepsIn(block.steps).some(needsFormat4)) return 4;
   if (stepsIn(block.steps).some(({ action }) => callsOf(action).some(({ target }) => target.calling))) return 3;
   const isNewValue = (value: Value): boolean =>
@@ -240,6 +259,10 @@ export function formatOf(block: Block): number {
     (action.kind === 'firstOf' && action.candidates.some((each, index) => index > 0 || each.skipsWith)) ||
     (action.kind === 'steps' && action.block.isResultOptional === true);
   return block.isResultOptional || stepsIn(block.steps).some(isNewStep) || valuesIn(block).some(isNewValue) ? 2 : 1;
+}
+
+export function hasLimits({ debounce, maxRunning }: TriggerLimits): boolean {
+  return debounce !== undefined || maxRunning !== undefined;
 }
 
 function needsFormat4({ tolerant, isErrorRead, loop, action }: Step): boolean {

@@ -30,6 +30,8 @@ export interface TriggerListing {
   methods?: readonly string[];
   /** What it listens to when that is not a URL, such as `the hook Notify`. */
   holds?: string;
+  /** Its runs that wait for `debounce` or `maxRunning`, and when the first of them came. Unset if there are none. */
+  waiting?: { runs: number; oldestAt: string };
 }
 
 export interface FlowListing {

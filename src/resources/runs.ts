@@ -156,6 +156,24 @@ export interface WaitListing {
   until?: string;
 }
 
+/** What a trigger's `debounce` or `maxRunning` has made of a run. It stands in the memo, as `flow.turn`. */
+export interface RunTurn {
+  state: 'waiting' | 'started' | 'skipped' | 'replaced';
+  limit: 'debounce' | 'maxRunning';
+  /** The id of the run for which it was skipped, or that replaced it. */
+  by?: string;
+}
+
+/** Where a run stands that waits for its turn. */
+export interface LineListing {
+  /** The ids of the runs that have its key's places. */
+  running: readonly string[];
+  /** How many wait before it. */
+  ahead: number;
+  /** When a debounced run starts, unless another event comes. */
+  until?: string;
+}
+
 export interface RunDetail extends RunListing, RunHistory {
   input?: unknown;
   result?: unknown;
@@ -169,6 +187,8 @@ export interface RunDetail extends RunListing, RunHistory {
   pending: PendingAttempt[];
   /** Set for an open run of a flow that has a `wait` step. */
   waits?: WaitListing[];
+  /** Set while it waits for its trigger's `debounce` or `maxRunning`. */
+  line?: LineListing;
 }
 
 /**
@@ -218,6 +238,19 @@ export const RETRIED_STATUSES: readonly RunStatus[] = ['failed', 'cancelled', 't
 export function flowOfRun({ memo }: RunListing): { name: string; trigger?: string } | undefined {
   const flow = memo.flow as { name: string } | undefined;
   return typeof flow?.name === 'string' ? flow : undefined;
+}
+
+/** Set for a run that waits for its turn, and for one that was skipped or replaced. */
+export function turnOfRun({ memo, status }: RunListing): RunTurn | undefined {
+  const turn = fieldOf(memo.flow, 'turn') as RunTurn | undefined;
+  return turn?.state === 'started' || (turn?.state === 'waiting' && status !== 'running') ? undefined : turn;
+}
+
+/** For people, in the command, the console and a caller's error. */
+export function turnText({ state, limit, by }: RunTurn): string {
+  if (state === 'skipped') return `the run was skipped under ${limit}, since ${by} was running`;
+  if (state === 'replaced') return `the run was replaced under ${limit} by ${by}`;
+  return limit === 'debounce' ? 'the run waits for its debounce period' : 'the run waits for a place under maxRunning';
 }
 
 /** What started a flow's run. For an event that is too large for a history, it is the reference to the stored value. */

@@ -204,8 +204,11 @@ export type RunOutcome = 'ok' | 'error' | 'cancelled' | 'terminated' | 'timed-ou
 
 export type EndCounts = Record<RunOutcome, number>;
 
+/** What a trigger's `maxRunning` or `debounce` has ended is counted as such, and not as cancelled. */
+export type DropOutcome = 'skipped' | 'replaced';
+
 /** How a trigger's runs ended, and how many recorded ones this host started. */
-export type RunCounts = EndCounts & { recorded: number };
+export type RunCounts = EndCounts & { recorded: number } & Partial<Record<DropOutcome, number>>;
 
 const NO_ENDS: Readonly<EndCounts> = { ok: 0, error: 0, cancelled: 0, terminated: 0, 'timed-out': 0 };
 

@@ -26,7 +26,7 @@ export function idPart(name: string): string {
 
 /** The service that would have a queue of this name beside its own. */
 export function serviceBehind(queue: string): string | undefined {
-  const [, part] = /^(.+)\.(?:calls|flows|triggers|hooks|learned|state|lane\.\d+)$/.exec(queue) ?? [];
+  const [, part] = /^(.+)\.(?:calls|flows|lines|triggers|hooks|learned|state|lane\.\d+)$/.exec(queue) ?? [];
   return part?.replace(/%(?:22|25|2F|5C)/g, decodeURIComponent);
 }
 
@@ -37,6 +37,11 @@ export function callQueueOf(service: string): string {
 
 export function flowQueueOf(service: string): string {
   return `${idPart(service)}.flows`;
+}
+
+/** The queue of the workflows that keep the order of runs, for a trigger's `maxRunning` and `debounce`. */
+export function lineQueueOf(service: string): string {
+  return `${idPart(service)}.lines`;
 }
 
 /** The queue of the activities that run polls and listeners, which must not use up the slots for a run's calls. */

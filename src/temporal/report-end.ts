@@ -2,7 +2,7 @@
 import { proxySinks, type Sinks, workflowInfo, type WorkflowInterceptors } from '@temporalio/workflow';
 import { type ClosingOutcome, onClose } from './sdk-internals.ts';
 
-/** What a run is counted under, beside its workflow type. */
+/** What a run is counted under, beside its workflow type. An `outcome` counts in place of the way in which it closes. */
 export type RunLabels = Readonly<Record<string, string>>;
 
 export interface EndSinks extends Sinks {

@@ -11,7 +11,7 @@ import { rootCause } from '@temporalio/common';
 import type { InjectedSinks } from '@temporalio/worker';
 import { redact } from '../common/masking.ts';
 import type { Logger } from '../telemetry/log.ts';
-import type { EndCounts, RunOutcome } from '../telemetry/metrics.ts';
+import type { DropOutcome, EndCounts, RunOutcome } from '../telemetry/metrics.ts';
 import { listRuns, type OpenRun, quoted, STATUS_NAMES } from './open-runs.ts';
 import type { EndSinks, RunLabels } from './report-end.ts';
 import { unlessStarted } from './requests.ts';
@@ -23,7 +23,10 @@ export interface RunKind {
   /** The labels of a run that Temporal ended, which could not report its own. Undefined for one that is not counted. */
   labelsOf(run: OpenRun): Promise<RunLabels | undefined>;
   /** Where a run is counted, and what its log line says of it. */
-  describe(run: OpenRun, labels: RunLabels): { counts: EndCounts; fields: object };
+  describe(
+    run: OpenRun,
+    labels: RunLabels,
+  ): { counts: EndCounts & Partial<Record<DropOutcome, number>>; fields: object };
   /** A text without the secrets of a run that has ended. */
   hide(run: OpenRun, text: string): Promise<string>;
 }
@@ -34,12 +37,14 @@ interface Link {
   readonly capabilities: Capabilities | undefined;
 }
 
-export const ENDINGS: Readonly<Record<RunOutcome, string>> = {
+export const ENDINGS: Readonly<Record<RunOutcome | DropOutcome, string>> = {
   ok: 'a run completed',
   error: 'a run failed',
   cancelled: 'a run was cancelled',
   terminated: 'a run was terminated',
   'timed-out': 'a run timed out',
+  skipped: 'a run was skipped',
+  replaced: 'a run was replaced',
 };
 
 const LOOK_EVERY_MS = 5000;
@@ -78,15 +83,16 @@ export class RunEnds {
     void this.#watch();
   }
 
-  #report(run: OpenRun, outcome: RunOutcome, labels: RunLabels): void {
+  #report(run: OpenRun, closing: RunOutcome, labels: RunLabels): void {
     if (this.#reported.has(run.runId)) return;
     if (this.#reported.size >= REPORTS_REMEMBERED) this.#reported.delete(this.#reported.values().next().value!);
     this.#reported.add(run.runId);
 
     const { counts, fields } = this.#kind.describe(run, labels);
-    counts[outcome] += 1;
+    const outcome = (labels.outcome as DropOutcome | undefined) ?? closing;
+    counts[outcome] = (counts[outcome] ?? 0) + 1;
     const line = { run: run.id, ...fields, outcome };
-    if (outcome === 'ok' || outcome === 'cancelled') return this.#log.info(line, ENDINGS[outcome]);
+    if (!['error', 'terminated', 'timed-out'].includes(outcome)) return this.#log.info(line, ENDINGS[outcome]);
     void (outcome === 'timed-out' ? Promise.resolve(undefined) : this.#reasonFor(run)).then((reason) =>
       this.#log.warn(line, '%s', reason ? `${ENDINGS[outcome]}: ${reason}` : ENDINGS[outcome]),
     );

@@ -369,6 +369,21 @@ export function onClose(listener: (outcome: ClosingOutcome) => void): Internals 
   };
 }
 
+/**
+ * Lets a run that throws `CancelledFailure` end as cancelled, though nobody has asked Temporal to cancel it. The server
+ * takes that, and Go's SDK does it, but this one would fail the run.
+ */
+export function cancelsIf(isMeant: () => boolean): Internals {
+  return {
+    concludeActivation(input, next) {
+      const output = next(input);
+      const at = output.commands.findIndex((each) => each.failWorkflowExecution?.failure?.canceledFailureInfo);
+      if (at >= 0 && isMeant()) output.commands[at] = { cancelWorkflowExecution: {} };
+      return output;
+    },
+  };
+}
+
 function outcomeOf(command: coresdk.workflow_commands.IWorkflowCommand): ClosingOutcome | undefined {
   if (command.completeWorkflowExecution) return 'ok';
   if (command.failWorkflowExecution) return 'error';

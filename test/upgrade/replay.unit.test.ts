@@ -22,6 +22,7 @@ const KEY = new SealingCodec({ keys: [Buffer.alloc(32, 7)], isRequired: false })
 /** By what follows the service's name in a task queue. */
 const BUNDLES: Record<string, (service: string) => Promise<string>> = {
   flows: () => ownBundle(),
+  lines: () => ownBundle(),
   calls: () => ownBundle(),
   hooks: () => ownBundle(),
   async plugins(service) {

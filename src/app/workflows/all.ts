@@ -2,5 +2,6 @@
 export * from '../../backplane/hook-workflow.ts';
 export * from '../../flows/events/workflow.ts';
 export * from '../../flows/leases/workflow.ts';
+export * from '../../flows/lines/workflow.ts';
 export * from '../../flows/runs/recorded/workflows.ts';
 export { RiserCall } from '../../host/durable/call-workflow.ts';

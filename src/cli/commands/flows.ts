@@ -111,6 +111,7 @@ export function flowLines(flows: readonly FlowListing[]): string[] {
     ...listed,
     ...flows.flatMap(attentionLines),
     ...leftoverLines(flows),
+    ...waitingLines(flows),
     ...decisionLines(flows),
     ...addressLines(flows),
   ];
@@ -154,6 +155,18 @@ function addressOf({ url, methods, holds = '', next = [] }: TriggerListing): str
   if (url !== undefined) return `${methods?.join(',') ?? 'ANY'} ${url}`;
   const times = next.slice(0, NEXT_TIMES).map(toTheSecond);
   return times.length > 0 ? `${holds}, next ${times.join(', ')}` : holds;
+}
+
+function waitingLines(flows: readonly FlowListing[]): string[] {
+  const lines = flows.flatMap(({ name: flow, triggers }) =>
+    triggers.flatMap(({ name, waiting }) => {
+      if (!waiting) return [];
+      return plain(
+        `${flow}/${name} has ${counted(waiting.runs, 'run')} waiting, since ${toTheSecond(waiting.oldestAt)}`,
+      );
+    }),
+  );
+  return lines.length > 0 ? ['', ...lines] : [];
 }
 
 function addressLines(flows: readonly FlowListing[]): string[] {

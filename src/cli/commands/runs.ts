@@ -13,8 +13,11 @@ import {
   type RunDetail,
   type RunEvent,
   type RunFilter,
+  type RunListing,
   type RunStatus,
   type RunStep,
+  turnOfRun,
+  turnText,
   type WaitListing,
 } from '../../resources/runs.ts';
 import {
@@ -148,8 +151,9 @@ async function start(
 
 async function list(client: HostClient, filter: RunFilter): Promise<Answer> {
   const page = await client.runs.list(filter);
-  const rows = page.runs.map(({ id, workflow, status, startedAt, endedAt }) => {
-    return [plain(id), plain(workflow), painted(status), toTheSecond(startedAt), took(startedAt, endedAt)];
+  const rows = page.runs.map((run) => {
+    const { id, workflow, startedAt, endedAt } = run;
+    return [plain(id), plain(workflow), statusOf(run), toTheSecond(startedAt), took(startedAt, endedAt)];
   });
   const lines = listLines(['RUN', 'WORKFLOW', 'STATUS', 'STARTED', 'TOOK'], rows, 'There are no such runs.');
   return { data: page, lines: [...lines, ...moreLines(page.next)] };
@@ -179,9 +183,10 @@ async function show(
 /** The input of a flow's run is mostly its compiled plan, so only the event in it is shown. */
 function runLines(run: RunDetail, steps: string[]): string[] {
   const flow = flowOfRun(run);
-  const head = [`${paint('bold', plain(run.id))}  ${painted(run.status)}`, '', ...factsOf(run)];
+  const head = [`${paint('bold', plain(run.id))}  ${statusOf(run)}`, '', ...factsOf(run)];
   const stuck = flow ? 'Stuck, and Temporal keeps trying it' : 'Stuck, until a reload mends its code';
   const progress = [
+    ...section('Turn', turnLines(run)),
     ...section('Failure', failureLines(run.failure)),
     ...section(stuck, failureLines(run.stuckOn)),
     ...section('Pending attempts', table(run.pending.map(attemptRow))),
@@ -244,6 +249,23 @@ function attemptRow(pending: PendingAttempt): string[] {
       ? plain(`waits for ${waitsFor}`)
       : state;
   return [plain(activity), count, progress, firstLine(lastFailure?.message)];
+}
+
+function statusOf(run: RunListing): string {
+  const turn = turnOfRun(run);
+  if (!turn) return painted(run.status);
+  return `${painted(run.status)} (${turn.state === 'waiting' ? `waits for ${turn.limit}` : turn.state})`;
+}
+
+function turnLines(run: RunDetail): string[] {
+  const turn = turnOfRun(run);
+  const { running = [], ahead, until } = run.line ?? {};
+  const facts = {
+    running: running.join(', ') || undefined,
+    'waiting before it': ahead || undefined,
+    until: until && toTheSecond(until),
+  };
+  return turn ? [plain(turnText(turn)), ...factLines(facts)] : [];
 }
 
 function waitRow({ label, event, key = '(a long key)', until }: WaitListing): string[] {

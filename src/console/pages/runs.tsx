@@ -14,6 +14,8 @@ import {
   type RunListing,
   type RunPage,
   type RunStep,
+  turnOfRun,
+  turnText,
 } from '../../resources/runs.ts';
 import { endpoint, request, useLive, useWorkflows } from '../api.ts';
 import { Code, Json } from '../parts/code.tsx';
@@ -30,7 +32,7 @@ import { RetryButton } from './retry.tsx';
 const COLUMNS: Column<RunListing>[] = [
   { head: 'Run', kind: 'prose', cell: ({ id, runId }) => <Link to="runs" name={id} runId={runId} isRow /> },
   { head: 'Of', cell: (run) => flowOfRun(run)?.name ?? run.workflow },
-  { head: 'Status', cell: ({ status }) => <Badge state={status} /> },
+  { head: 'Status', cell: (run) => <Status {...run} /> },
   { head: 'Started', kind: 'number', cell: ({ startedAt }) => <Time at={startedAt} /> },
   { head: 'Took', kind: 'number', cell: (run) => <Took {...run} /> },
 ];
@@ -65,6 +67,39 @@ export function RunList({ filter }: { filter: Record<string, string | undefined>
   );
 }
 
+function Status(run: RunListing): ReactNode {
+  const turn = turnOfRun(run);
+  return (
+    <>
+      <Badge state={run.status} />
+      {turn && <span className="quiet"> {turn.state === 'waiting' ? `waits for ${turn.limit}` : turn.state}</span>}
+    </>
+  );
+}
+
+/** What its trigger's `debounce` or `maxRunning` has made of a run. */
+function Turn(run: RunDetail): ReactNode {
+  const turn = turnOfRun(run);
+  if (!turn) return null;
+  const { running = [], ahead = 0, until } = run.line ?? {};
+  return (
+    <Notice tone={turn.state === 'waiting' ? 'busy' : 'warn'} title={turnText(turn).replace(/^t/, 'T')}>
+      {(turn.by === undefined ? running : [turn.by]).map((id) => (
+        <p key={id}>
+          {turn.by === undefined ? 'Running: ' : 'See '}
+          <Link to="runs" name={id} />
+        </p>
+      ))}
+      {ahead > 0 && <p className="quiet">Waiting before it: {counted(ahead, 'run')}</p>}
+      {until && (
+        <p className="quiet">
+          It starts <Time at={until} />
+        </p>
+      )}
+    </Notice>
+  );
+}
+
 function Took({ startedAt, endedAt }: RunListing): ReactNode {
   const now = useNow();
   return duration(Math.max(0, (endedAt ? Date.parse(endedAt) : now) - Date.parse(startedAt)));
@@ -82,7 +117,7 @@ export function RunView({ name: id }: { name: string }): ReactNode {
         <Page
           title={id}
           within="runs"
-          badges={<Badge state={run.status} />}
+          badges={<Status {...run} />}
           actions={run.status === 'running' ? <Commands {...run} /> : <RetryButton key={run.runId} {...run} />}
         >
           {run.failure && (
@@ -90,6 +125,7 @@ export function RunView({ name: id }: { name: string }): ReactNode {
               <Failure {...run.failure} />
             </Notice>
           )}
+          <Turn {...run} />
           {run.stuckOn && (
             <Notice
               tone="warn"

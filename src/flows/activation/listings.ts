@@ -5,7 +5,8 @@ import { maskSchema } from '../../schema/secrets.ts';
 import type { Settings } from '../../settings/settings.ts';
 import type { CompiledFlow } from '../compiler/compile.ts';
 import type { FlowFile } from '../compiler/project.ts';
-import { needsOf, type Step, type Target } from '../plan.ts';
+import type { Lines } from '../lines/lines.ts';
+import { hasLimits, needsOf, type Step, type Target } from '../plan.ts';
 import { segmentsOf } from '../public/router.ts';
 import { runIdPrefix } from '../runs/runs.ts';
 import { sharedIn } from '../shared-variables.ts';
@@ -29,6 +30,7 @@ export interface FlowsSnapshot {
   readonly state: State | undefined;
   readonly listeners: Listeners;
   readonly schedules: FlowSchedules | undefined;
+  readonly lines: Lines;
 }
 
 /** The active flows that run something else than this host's files say. */
@@ -184,12 +186,15 @@ function namesOf(steps: readonly Step[]): string[] {
   return steps.map(({ name }) => name);
 }
 
-/** Adds what only Temporal knows of the triggers: pauses, deletions, failures and next times. */
+/** Adds what only Temporal knows of the triggers: pauses, deletions, failures, next times and waiting runs. */
 export async function withStatuses<Listing extends FlowListing>(
   flow: Listing,
   snapshot: FlowsSnapshot,
 ): Promise<Listing> {
-  const { state, schedules, listeners } = snapshot;
+  const { state, schedules, listeners, files, lines } = snapshot;
+  const active = state?.activations.find((each) => each.flow === flow.name)?.triggers ?? [];
+  const written = files.find(({ name }) => name === flow.name)?.program?.triggers ?? [];
+  const limited = [...active, ...written].filter(({ plan }) => state && hasLimits(plan)).map(({ name }) => name);
   const ask = (trigger: TriggerListing): Promise<TriggerStatus> | undefined => {
     const kind = TRIGGER_KINDS.get(trigger.kind);
     const id = { flow: flow.name, name: trigger.name };
@@ -197,11 +202,13 @@ export async function withStatuses<Listing extends FlowListing>(
     return kind?.isLeased && trigger.state === 'listening' ? listeners.services.leases.status(id) : undefined;
   };
   const withStatus = async (trigger: TriggerListing): Promise<TriggerListing> => {
-    let status: TriggerStatus = {};
-    const asked = ask(trigger)?.then((given) => (status = given));
-    if (!asked) return trigger;
-    await within(STATUS_WAIT_MS, Promise.allSettled([asked]));
-    return { ...trigger, ...status };
+    const known = { ...trigger };
+    const backlog = limited.includes(trigger.name) ? lines.backlogOf(`${flow.runPrefix}${trigger.name}/`) : undefined;
+    const asked = [ask(trigger), backlog?.then((waiting) => ({ waiting }))].flatMap(
+      (each) => each?.then((given) => Object.assign(known, given)) ?? [],
+    );
+    if (asked.length > 0) await within(STATUS_WAIT_MS, Promise.allSettled(asked));
+    return { ...known };
   };
   return { ...flow, triggers: await Promise.all(flow.triggers.map(withStatus)) };
 }

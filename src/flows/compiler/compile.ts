@@ -15,6 +15,7 @@ import {
   repliesIn,
   type Step,
   stepsIn,
+  type TriggerLimits,
   type Value,
 } from '../plan.ts';
 import type { Problems } from '../problems.ts';
@@ -24,6 +25,7 @@ import type { WrittenSend } from './events.ts';
 import { checkFit, checkRequiredFields } from './fit.ts';
 import { flowFormat, STEP_PARTS, strayKeyRemedy, type WrittenFlow } from './format.ts';
 import { chainTo, downstreamOf, selectSteps } from './graph.ts';
+import { compileLimits } from './limits.ts';
 import { Names } from './names.ts';
 import { holdsSecret, recordOf, type Shape, shapeOfSchema, unwritten } from './shapes.ts';
 import { skippedWith } from './skips.ts';
@@ -77,7 +79,7 @@ interface Checked extends Pick<CompiledFlow, 'written' | 'steps' | 'replies' | '
   readonly handler: Step | undefined;
 }
 
-type CheckedTrigger = DeclaredTrigger & { readonly input: Typed | undefined };
+type CheckedTrigger = DeclaredTrigger & { readonly input: Typed | undefined; readonly limits: TriggerLimits };
 
 /** Gives the compiled flow, or undefined with every problem in `context.problems`. */
 export function compileFlow(name: string, context: CompileContext): CompiledFlow | undefined {
@@ -160,13 +162,17 @@ function addTrigger(flow: string, trigger: DeclaredTrigger, names: Names, proble
   const { hasMessages, refusesMessages } = trigger;
   const inputVariable = writtenInput && trigger.kind === 'call' ? sharedVariable(flow, name) : undefined;
   names.add(name, { shape: () => shape, hasMessages, refusesMessages, inputVariable });
-  return () => ({ ...trigger, input: writtenInput && input.compile() });
+  return () => ({
+    ...trigger,
+    input: writtenInput && input.compile(),
+    limits: compileLimits(trigger, names, problems),
+  });
 }
 
 function assemble(name: string, checked: Checked): CompiledFlow {
   const { written, steps, replies, triggers, infra, handler, result, undoInputs } = checked;
   const bake = bakeOf(checked);
-  const blocks = triggers.map((trigger) => runOf(trigger, checked));
+  const blocks = triggers.map((trigger) => ({ ...runOf(trigger, checked), ...trigger.limits }));
   const behaviour = {
     bake,
     triggers: triggers.map(({ name, kind, settings }, index) => [name, kind, settings, blocks[index]]),
@@ -190,7 +196,7 @@ function assemble(name: string, checked: Checked): CompiledFlow {
     sends: checked.sends,
     result: unwritten(result?.shape ?? recordOf({})),
     bake: planOf(bake),
-    triggers: triggers.map(({ input, ...trigger }, index) => ({
+    triggers: triggers.map(({ input, limits: _limits, ...trigger }, index) => ({
       ...trigger,
       plan: {
         ...planOf(blocks[index]!, trigger.name),

@@ -6,6 +6,7 @@ import { count, duration, flag, mapping, priority, schema, text } from '../../pl
 import { keyed } from '../problems.ts';
 import { FIELD_SETTINGS } from '../triggers/form/fields.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
+import { LIMIT_FORMATS, limitKeyRemedy } from './limits.ts';
 
 const value = z.unknown().optional();
 const expression = z.union([z.string(), z.number(), z.boolean()], 'must be an expression');
@@ -165,6 +166,8 @@ export const flowFormat = flowFormatWith(
     ...Object.fromEntries([...TRIGGER_KINDS.keys()].map((kind) => [kind, value])),
     description: text.optional(),
     input,
+    maxRunning: value,
+    debounce: value,
   }),
 );
 
@@ -175,7 +178,9 @@ export function flowJsonSchema(): object {
     const settings = shorthand ? z.union([text, format.partial()]) : format.partial();
     return [kind, settings.optional().describe(format.description ?? '')] as const;
   });
-  const format = flowFormatWith(keyed({ ...Object.fromEntries(kinds), description: text.optional(), input }));
+  const format = flowFormatWith(
+    keyed({ ...Object.fromEntries(kinds), description: text.optional(), input, ...LIMIT_FORMATS }),
+  );
   return z.toJSONSchema(format.meta({ title: 'Riser flow' }), { io: 'input', target: 'draft-7' });
 }
 
@@ -187,6 +192,7 @@ export function strayKeyRemedy(key: string, holder: unknown, path: Path): string
     isTrigger ? TRIGGER_KINDS.get(name)?.format.shape : STEP_PARTS.get(name);
   const home = Object.keys(holder).find((name) => Object.hasOwn(partOf(name) ?? {}, key));
   if (home !== undefined) return `Move ${key} inside ${home}.`;
-  const meant = isTrigger ? undefined : STEP_SYNONYMS.get(key);
+  if (isTrigger) return limitKeyRemedy(key);
+  const meant = STEP_SYNONYMS.get(key);
   return meant && `Did you mean "${meant}"?`;
 }

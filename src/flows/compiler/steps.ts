@@ -43,7 +43,7 @@ import {
 } from './shapes.ts';
 import { type CallableFlow, type CompileContext, readSchemaAt } from './triggers.ts';
 import type { UndoInput } from './undo-inputs.ts';
-import { asItems, compileValue, literal, type Typed } from './values.ts';
+import { asItems, checkKeyShape, compileValue, literal, type Typed } from './values.ts';
 
 const EMPTY = recordOf({});
 const UPSTREAM = recordOf({ status: INT, code: STRING, headers: mapOf(STRING), body: DYN, truncated: BOOL });
@@ -56,8 +56,6 @@ const RUN_FAILURE = recordOf({ ...REASON, step: STRING, runId: STRING });
 const DURATION: Shape = { kind: 'duration' };
 /** A number with no unit, or with one that is not known. */
 const MEANT_AS_TIME = /^\d[\d.]* ?[a-z]*$/i;
-
-const KEY_KINDS: readonly string[] = ['string', 'int', 'uint', 'double', 'dyn'];
 
 /** Each run carries them in its plan. */
 const MAX_CALLED_STEPS = 2000;
@@ -240,10 +238,7 @@ export class StepCompiler {
     names: Names,
   ): Pick<WaitAction, 'event' | 'key' | 'isKeySecret'> {
     const { value: key, shape } = this.#compile(written.key, [...path, 'key'], names);
-    if (!KEY_KINDS.includes(shape.kind)) {
-      const message = `key must be text or a number, and this is ${nameOf(shape)}`;
-      this.#problems.add([...path, 'key'], { code: 'type-mismatch', message, remedy: 'Give it an id.' });
-    }
+    checkKeyShape(shape, [...path, 'key'], this.#problems);
     return { event: written.event.replaceAll("'", ''), key, isKeySecret: holdsSecret(shape) || undefined };
   }
 

@@ -9,6 +9,7 @@ import { FaultError, type Problems } from '../problems.ts';
 import { TRIGGER_KINDS } from '../triggers/kinds.ts';
 import { type Claim, type Declaration, isRecorded, type TriggerKind } from '../triggers/trigger.ts';
 import type { WrittenFlow } from './format.ts';
+import { LIMIT_FORMATS, type WrittenLimits } from './limits.ts';
 import { nameFault, type StepsOfFlow } from './names.ts';
 import type { Shape } from './shapes.ts';
 import type { UndoInputs } from './undo-inputs.ts';
@@ -24,6 +25,7 @@ export interface DeclaredTrigger extends Declaration {
   /** As written, with schemas read. The bake adds those that `input` supplies. */
   readonly settings: JsonObject;
   readonly writtenInput: JsonObject | undefined;
+  readonly writtenLimits: WrittenLimits;
   readonly claim: Claim | undefined;
   readonly isRecorded: boolean;
 }
@@ -50,7 +52,9 @@ export interface CallableFlow {
   readonly frozen: Readonly<Record<string, string>> | undefined;
 }
 
-type Written = Pick<DeclaredTrigger, 'name' | 'kind' | 'description' | 'path' | 'writtenInput'> & { settings: unknown };
+type Written = Pick<DeclaredTrigger, 'name' | 'kind' | 'description' | 'path' | 'writtenInput' | 'writtenLimits'> & {
+  settings: unknown;
+};
 
 /** A trigger with a problem is declared all the same, with an event of any type, so that it causes no more. */
 export function declareTriggers(flow: WrittenFlow, context: CompileContext): DeclaredTrigger[] {
@@ -68,14 +72,24 @@ function writtenTriggers({ hook, runtime, triggers, steps }: WrittenFlow, proble
   if (hook !== undefined) {
     if (triggers) refuse(['triggers'], 'a flow has either hook or triggers', 'Make the hook one of the triggers.');
     const settings = { name: hook, recorded: runtime !== 'direct' };
-    return [{ name: 'req', kind: 'hook', description: undefined, path: ['hook'], settings, writtenInput: undefined }];
+    return [
+      {
+        name: 'req',
+        kind: 'hook',
+        description: undefined,
+        path: ['hook'],
+        settings,
+        writtenInput: undefined,
+        writtenLimits: {},
+      },
+    ];
   }
   if (runtime) refuse(['runtime'], 'runtime goes with hook', 'Give the trigger recorded: false instead.');
   const entries = Object.entries(triggers ?? {});
   const isSetUp = Object.values(steps ?? {}).some(({ infra }) => infra);
   if (entries.length === 0 && !isSetUp)
     refuse(['triggers'], 'the flow has no trigger', 'Add one, such as a route or a hook.');
-  return entries.map(([name, { description, input, ...kinds }]) => {
+  return entries.map(([name, { description, input, maxRunning, debounce, ...kinds }]) => {
     const fault = nameFault(name, true);
     if (fault) problems.add(['triggers', name], fault);
     const [[kind, settings] = ['', undefined], ...others] = Object.entries<unknown>(kinds);
@@ -83,7 +97,15 @@ function writtenTriggers({ hook, runtime, triggers, steps }: WrittenFlow, proble
       const remedy = `Give it one of ${[...TRIGGER_KINDS.keys()].join(', ')}.`;
       refuse(['triggers', name], `the trigger ${name} must have exactly one kind`, remedy);
     }
-    return { name, kind, description, path: ['triggers', name, kind], settings, writtenInput: input };
+    return {
+      name,
+      kind,
+      description,
+      path: ['triggers', name, kind],
+      settings,
+      writtenInput: input,
+      writtenLimits: { maxRunning, debounce },
+    };
   });
 }
 
@@ -94,7 +116,9 @@ function declare(written: Written, kind: TriggerKind, context: CompileContext): 
   for (const key of supplied) checkSupplied(key, written, kind, context.problems);
 
   const format = kind.format.partial(Object.fromEntries(supplied.map((key) => [key, true])) as Record<string, never>);
-  const parsed = context.problems.parse(format, literal, path);
+  const forKey = (key: string): string | undefined =>
+    Object.hasOwn(LIMIT_FORMATS, key) ? `Move ${key} out of ${written.kind}, to stand beside it.` : undefined;
+  const parsed = context.problems.parse(format, literal, path, { forKey });
   if (!parsed) return undefined;
   const schemaKeys = kind.schemas?.filter((key) => parsed[key] !== undefined) ?? [];
   for (const [key, value] of Object.entries(literal as JsonObject)) {

@@ -8,7 +8,7 @@ import { FaultError, type Problems, textRemedy } from '../problems.ts';
 import { sharedIn } from '../shared-variables.ts';
 import { Inference } from './infer.ts';
 import { nameFault, type Names } from './names.ts';
-import { BOOL, DYN, INT, join, listOf, type Shape } from './shapes.ts';
+import { BOOL, DYN, INT, join, listOf, nameOf, type Shape } from './shapes.ts';
 
 export interface Typed {
   readonly value: Value;
@@ -18,6 +18,7 @@ export interface Typed {
 const MAX_EXPRESSION_LENGTH = 16 * 1024;
 const MAX_DEPTH = 100;
 const INVALID: Typed = { ...literal(null), shape: DYN };
+const KEY_KINDS: readonly string[] = ['string', 'int', 'uint', 'double', 'dyn'];
 const WHOLE = /^(?:[-+]?\d+|0x[\da-f]+|0o[0-7]+)$/i;
 
 /** `${env:…}` and `${file:…}` are references, which are text. */
@@ -63,6 +64,13 @@ export function literal(value: unknown): Typed {
   const number: Shape = Number.isInteger(value) ? INT : { kind: 'double' };
   const scalars: Record<string, Shape> = { boolean: BOOL, number, object: { kind: 'null' } };
   return { value: { tree: { literal: value }, reads: [] }, shape: scalars[typeof value] ?? DYN };
+}
+
+/** For the key of an event or of a trigger's limit. */
+export function checkKeyShape(shape: Shape, path: Path, problems: Problems): void {
+  if (KEY_KINDS.includes(shape.kind)) return;
+  const message = `key must be text or a number, and this is ${nameOf(shape)}`;
+  problems.add(path, { code: 'type-mismatch', message, remedy: 'Give it an id.' });
 }
 
 /** The value of `forEach`. */

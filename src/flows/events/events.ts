@@ -6,6 +6,7 @@ import type { ApplicationFailure, Payload } from '@temporalio/common';
 import { backoffMs } from '../../common/backoff.ts';
 import { CallError, type Failure } from '../../common/failure.ts';
 import { cached } from '../../common/memo.ts';
+import { OneAtATime } from '../../common/one-at-a-time.ts';
 import type { Temporal } from '../../host/temporal.ts';
 import type { EventOutcome } from '../../resources/flows.ts';
 import type { Schema } from '../../schema/contract.ts';
@@ -69,8 +70,8 @@ export class Events {
   readonly #awaited: () => Promise<Waits>;
   /** By the origin of their waits. */
   readonly #steps = new Map<string, WaitingStep>();
-  /** The end of the last update in line, by workflow id. */
-  readonly #turns = new Map<string, Promise<void>>();
+  /** By workflow id. */
+  readonly #updates = new OneAtATime();
 
   constructor(
     { settings, temporal }: { settings: Settings; temporal: Temporal },
@@ -210,16 +211,10 @@ export class Events {
    */
   #inTurn<Result>(workflowId: string, update: () => Promise<Result>): Promise<Result> {
     const askedAt = Date.now();
-    const result = (this.#turns.get(workflowId) ?? Promise.resolve()).then(() => {
+    return this.#updates.run(workflowId, () => {
       if (Date.now() - askedAt > MAX_QUEUED_MS) throw new CallError(CROWDED);
       return update();
     });
-    const release = (): void => {
-      if (this.#turns.get(workflowId) === turn) this.#turns.delete(workflowId);
-    };
-    const turn = result.then(release, release);
-    this.#turns.set(workflowId, turn);
-    return result;
   }
 
   /** A key may be long, or a secret, so the id has only its digest. */

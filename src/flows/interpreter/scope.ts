@@ -34,6 +34,8 @@ export interface RunFailure {
   /** The label of the step that failed. */
   readonly step?: string;
   readonly message: string;
+  /** For the caller of a run that its trigger's `maxRunning` or `debounce` has cancelled. */
+  readonly dropped?: 'skipped' | 'replaced';
 }
 
 /** The steps that one failure stops: a whole run, or a step or an item that has `onError: continue`. */

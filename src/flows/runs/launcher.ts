@@ -6,7 +6,7 @@ import type { OpenSpan } from '../../telemetry/tracer.ts';
 import { argumentOf } from '../../temporal/open-runs.ts';
 import type { ValueRef } from '../interpreter/value-refs.ts';
 import { bytesOf, Raw, textOf, unwrap } from '../json.ts';
-import { type Plan, repliesIn, repliesLast, type StreamKind } from '../plan.ts';
+import { hasLimits, type Plan, repliesIn, repliesLast, type StreamKind } from '../plan.ts';
 import type { Caller, RunHandle, StartOptions, Watcher } from './handle.ts';
 import { isLarge, joinedJson } from './large-values.ts';
 import { fromPayload, type Provenance, type RunArgument } from './recorded/protocol.ts';
@@ -93,7 +93,8 @@ export class Launcher {
     const argument = (): Promise<RunArgument> => this.#argument(event, options);
     if (this.isRecorded) {
       const claimed = argument().then((made) => runs.valueStore.claim(made.variables, id).then(() => made));
-      return runs.waitFor(new RecordedRun(id, claimed, caller, runs.parts.temporal, runs.valueStore), plan);
+      const lines = hasLimits(plan) ? runs.lines : undefined;
+      return runs.waitFor(new RecordedRun(id, claimed, caller, runs.parts.temporal, runs.valueStore, lines), plan);
     }
     const run = new UnrecordedRun(
       id,

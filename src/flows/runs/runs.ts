@@ -4,7 +4,7 @@ import { InFlight } from '../../common/in-flight.ts';
 import type { Dispatcher } from '../../host/dispatcher.ts';
 import type { HostContext } from '../../host/running-plugin.ts';
 import type { Temporal } from '../../host/temporal.ts';
-import type { RunCounts } from '../../telemetry/metrics.ts';
+import type { RunOutcome } from '../../telemetry/metrics.ts';
 import { idPart } from '../../temporal/names.ts';
 import type { OpenRun } from '../../temporal/open-runs.ts';
 import { ENDINGS } from '../../temporal/run-ends.ts';
@@ -16,7 +16,7 @@ import type { Plan } from '../plan.ts';
 import { endOf, type RunHandle, type Watcher } from './handle.ts';
 import { isLarge, type ValueStore } from './large-values.ts';
 import type { RunArgument } from './recorded/protocol.ts';
-import { type RecordedRun, startWorkflow } from './recorded/recorded-run.ts';
+import { type RecordedRun, type RunLines, startWorkflow } from './recorded/recorded-run.ts';
 import { UnrecordedRun } from './unrecorded/unrecorded-run.ts';
 
 /** In a flood of failures, the rest reach the log and the metrics only. */
@@ -49,16 +49,18 @@ export class Runs {
   readonly parts: RunParts;
   readonly valueStore: ValueStore;
   readonly events: Events;
+  readonly lines: RunLines;
   readonly #open = new InFlight<RecordedRun | UnrecordedRun>();
   #opened = 0;
   /** How many runs are being written down. */
   #writing = 0;
   #onIdle: (() => void) | undefined;
 
-  constructor(parts: RunParts, valueStore: ValueStore, events: Events) {
+  constructor(parts: RunParts, valueStore: ValueStore, events: Events, lines: RunLines) {
     this.parts = parts;
     this.valueStore = valueStore;
     this.events = events;
+    this.lines = lines;
   }
 
   /** Runs a bake's plan in memory. `variables` gains the value of each step. */
@@ -142,7 +144,7 @@ export class Runs {
     return { id: run.id, started: run.started, watch, leave: (cancel) => run.leave(cancel) };
   }
 
-  #count({ flow, trigger = '' }: Plan, outcome: keyof RunCounts): void {
+  #count({ flow, trigger = '' }: Plan, outcome: RunOutcome | 'recorded'): void {
     this.parts.metrics.ofTrigger(flow, trigger)[outcome] += 1;
   }
 

@@ -23,7 +23,8 @@ export const hookTrigger: TriggerKind<{ name: string; recorded: boolean }> = {
   declare({ name = '' }, catalog) {
     const { hooks } = catalog;
     const contract = hooks.get(withoutService(name))?.contract;
-    if (contract) return { event: contract.input, result: { schema: contract.output } };
+    const refusedLimits = { debounce: 'each caller of a hook needs its own answer' };
+    if (contract) return { event: contract.input, result: { schema: contract.output }, refusedLimits };
     const message = `no plugin of this host declares the hook ${name}`;
     const remedy = suggest(withoutService(name), hooks.keys(), 'hooks');
     throw new FaultError(missingName(withoutService(name), catalog, { code: 'unknown-hook', message, remedy }), [

@@ -32,7 +32,8 @@ const onSchedule: Omit<TriggerKind<Settings>, 'format'> = {
   declare(settings, _catalog, supplied) {
     const standIns = Object.entries(STAND_INS).filter(([key]) => supplied.includes(key));
     checkTiming({ ...settings, ...Object.fromEntries(standIns) });
-    return { event: eventSchemaOf({ scheduledAt: TEXT }, ['scheduledAt']) };
+    const refusedLimits = { debounce: 'ticks come in no bursts', key: 'ticks differ only in their time' };
+    return { event: eventSchemaOf({ scheduledAt: TEXT }, ['scheduledAt']), refusedLimits };
   },
   summary: ({ cron, timezone = 'UTC', every, at }) =>
     cron ? `${cron.join('; ')} (${timezone})` : every ? `every ${formatDuration(every)}` : at && `at ${at}`,
@@ -78,6 +79,7 @@ function scheduleOf({ settings, launcher }: LiveTrigger<Settings>): ScheduleSett
     taskQueue: flowQueueOf(argument.service),
     args: [toPayload({ ...argument, isScheduled: true })],
     memo: runMemoOf(argument),
+    mayOverlap: launcher.plan.maxRunning !== undefined,
   };
   return { timing: timingOf(settings), action };
 }

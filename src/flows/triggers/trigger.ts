@@ -33,6 +33,10 @@ export interface Declaration {
   readonly refusesMessages?: boolean;
   /** Its caller gets a 500 unless a `reply` step runs, so the compiler warns of a flow in which none may. */
   readonly needsReply?: boolean;
+  /** Why it cannot have `maxRunning` or `debounce`, or a `key` for them. */
+  readonly refusedLimits?: Readonly<Partial<Record<'maxRunning' | 'debounce' | 'key', string>>>;
+  /** A run that has not replied in this time is cancelled. */
+  readonly patienceMs?: number;
 }
 
 /** A trigger that is switched on. */

@@ -3,6 +3,7 @@ import { readJson } from '../../common/exact-json.ts';
 import { CallError, type Failure, isFailure } from '../../common/failure.ts';
 import { redact } from '../../common/masking.ts';
 import { WAIT_MESSAGES } from '../../flows/events/protocol.ts';
+import { LINE, type LineView, TURN_MESSAGES } from '../../flows/lines/protocol.ts';
 import { waitsIn } from '../../flows/plan.ts';
 import { FLOW_WORKFLOWS, fromPayload, isRunArgument } from '../../flows/runs/recorded/protocol.ts';
 import type { RunSecrets } from '../../flows/runs/runs.ts';
@@ -11,7 +12,16 @@ import type { CallPlan } from '../../host/durable/call-workflow.ts';
 import type { Registry } from '../../host/registry.ts';
 import { ShownPayloads } from '../../host/shown-payloads.ts';
 import type { Temporal } from '../../host/temporal.ts';
-import type { RunDetail, RunFilter, RunHistory, RunPage, RunReference, WaitListing } from '../../resources/runs.ts';
+import {
+  type LineListing,
+  type RunDetail,
+  type RunFilter,
+  type RunHistory,
+  type RunPage,
+  type RunReference,
+  turnOfRun,
+  type WaitListing,
+} from '../../resources/runs.ts';
 import type { Settings } from '../../settings/settings.ts';
 import { type Attributes, type HistoryEvent, readEvent } from '../../temporal/history.ts';
 import { callQueueOf, MAILBOX_WORKFLOW, queuesOf, RETRY_HEADER, textInHeader } from '../../temporal/names.ts';
@@ -99,8 +109,10 @@ export class RunReader {
       pendingAttempt(each, (activity) => this.#parts.temporal.link!.pauses.has(activity)),
     );
     const waits = ending.stuckOn ? undefined : await this.waitsOf(run, input);
+    const isInLine = !ending.stuckOn && turnOfRun(listing)?.state === 'waiting';
+    const line = isInLine ? await this.#lineOf(run).catch(() => undefined) : undefined;
     const shownInput = payloads.masked(input, subject, 'input');
-    const detail = { ...listing, retryOf, input: shownInput, ...ending, pending, waits, ...history };
+    const detail = { ...listing, retryOf, input: shownInput, ...ending, pending, waits, line, ...history };
     return (await this.secretsOf(run, input))?.hideInRun(detail) ?? detail;
   }
 
@@ -175,6 +187,19 @@ export class RunReader {
     const secrets = new FlowSecrets(secretSourceOf(this.#parts), argument, inherited);
     await Promise.all([secrets.searchArgument(), secrets.searchHistory(this.#events(run), this.#payloads)]);
     return secrets;
+  }
+
+  /** Only workers can tell it. Undefined until the run has been entered. */
+  async #lineOf(run: DescribedRun): Promise<LineListing | undefined> {
+    const server = this.#server;
+    const id = fromPayload<string | null>(await server.ask(() => queryIfChanged(server, run, TURN_MESSAGES.line)));
+    if (id === null) return undefined;
+    const list = async (): Promise<LineView> =>
+      fromPayload(await queryIfChanged(server, await server.client.workflow.getHandle(id).describe(), LINE.list));
+    const { running, waiting, dueAt } = await server.ask(list);
+    const place = waiting.indexOf(run.runId);
+    const until = dueAt === undefined ? undefined : new Date(dueAt).toISOString();
+    return { running, ahead: place < 0 ? waiting.length : place, until };
   }
 
   /** Undefined too for a run that is another service's, or past its retention. */

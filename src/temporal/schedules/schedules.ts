@@ -25,6 +25,8 @@ export interface Action {
   /** What stands before the time in its runs' ids. Default: the schedule's own id. It is set at creation. */
   readonly workflowId?: string;
   readonly memo?: Readonly<Record<string, Payload>>;
+  /** A tick starts its run even while that of the one before is open. An update without it changes nothing. */
+  readonly mayOverlap?: boolean;
 }
 
 export interface ScheduleSettings {
@@ -122,6 +124,7 @@ export class Schedules {
     const startWorkflow = Object.assign({}, start, action && (await this.#startOf(action)), { memo });
     const schedule = Object.assign({}, before.schedule, timing && { spec: specOf(timing) }, {
       action: { startWorkflow },
+      policies: { ...before.schedule?.policies, ...(action?.mayOverlap !== undefined && overlapOf(action)) },
     });
     const request = { ...this.#command(name), schedule, conflictToken: before.conflictToken };
     await this.#send(name, () => this.#api.updateSchedule(request)).catch((error: CallError) =>
@@ -194,7 +197,7 @@ export class Schedules {
     return {
       spec: specOf(timing),
       action: { startWorkflow: { workflowId, memo: { fields }, ...(await this.#startOf(action)) } },
-      policies: { overlapPolicy: OVERLAP.skip },
+      policies: overlapOf(action),
       state: { paused, notes: note },
     };
   }
@@ -243,6 +246,10 @@ export function ignoringUnknown(error: CallError): undefined {
 function revisionOf({ conflictToken, info }: Described): string {
   const token = Buffer.from(conflictToken ?? []).toString('hex');
   return hash('sha256', `${token} ${timeOf(info?.createTime)}`).slice(0, 16);
+}
+
+function overlapOf({ mayOverlap }: Action): { overlapPolicy: (typeof OVERLAP)[keyof typeof OVERLAP] } {
+  return { overlapPolicy: mayOverlap ? OVERLAP.allowAll : OVERLAP.skip };
 }
 
 function isPaused({ schedule }: Described): boolean {

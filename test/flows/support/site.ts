@@ -1,7 +1,7 @@
 import { cpSync, existsSync, readFileSync } from 'node:fs';
 import { Client, Connection } from '@temporalio/client';
 import { beforeAll, expect, vi } from 'vitest';
-import { flowQueueOf, idPart } from '../../../src/temporal/names.ts';
+import { flowQueueOf, idPart, lineQueueOf } from '../../../src/temporal/names.ts';
 import { type Files, Project } from '../../support/project.ts';
 import { type HostOptions, HostProcess, type Json, riser, startForAll } from '../../support/riser.ts';
 import { deleteSchedules, temporalAddress, uniqueQueue } from '../../support/temporal.ts';
@@ -138,7 +138,7 @@ export class Site {
     await Promise.all(this.#hosts.map((host) => host.stop()));
     await deleteSchedules(this.temporal, idPart(this.service));
     const open = new Set([`${idPart(this.service)}/flows`]);
-    const query = `TaskQueue = '${flowQueueOf(this.service)}' AND ExecutionStatus = 'Running'`;
+    const query = `TaskQueue IN ('${flowQueueOf(this.service)}', '${lineQueueOf(this.service)}') AND ExecutionStatus = 'Running'`;
     // The client's own list would fail on a sealed memo.
     const { executions } = await this.temporal.workflowService.listWorkflowExecutions({ namespace: 'default', query });
     for (const { execution } of executions) open.add(execution!.workflowId!);

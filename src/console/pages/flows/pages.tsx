@@ -16,7 +16,7 @@ import { Form } from '../../parts/controls.tsx';
 import { CommandButton, Dialog } from '../../parts/dialogs.tsx';
 import { Card, Facts, Page } from '../../parts/layout.tsx';
 import { Link, setParameters, useParameters } from '../../parts/links.tsx';
-import { Time } from '../../parts/quantities.tsx';
+import { counted, Time } from '../../parts/quantities.tsx';
 import { Badge, Empty, Failed, Loaded, LoadedPage, Notes, Tag } from '../../parts/states.tsx';
 import { type Column, Table } from '../../parts/table.tsx';
 import { blankPayload, PayloadEditor } from '../../payloads/payload-editor.tsx';
@@ -257,10 +257,15 @@ function Triggers({ flow }: { flow: FlowDetail }): ReactNode {
   );
 }
 
-function State({ state, decision }: TriggerListing): ReactNode {
+function State({ state, decision, waiting }: TriggerListing): ReactNode {
   return (
     <>
       <Badge state={state} />
+      {waiting && (
+        <p className="quiet">
+          {counted(waiting.runs, 'run')} waiting, the oldest came <Time at={waiting.oldestAt} />
+        </p>
+      )}
       {decision && (
         <p className="quiet">
           Its schedule stays {decision.schedule} until <code>{decision.reversal}</code>

@@ -6,12 +6,13 @@ import { serveTask, type TaskParts } from '../../../host/attempts/attempt.ts';
 import { beatInterval, beatUnchanged } from '../../../host/attempts/heartbeats.ts';
 import type { TemporalLink } from '../../../host/temporal-link.ts';
 import { flowQueueOf } from '../../../temporal/names.ts';
-import { argumentOf, plainValue } from '../../../temporal/open-runs.ts';
+import { argumentOf, type OpenRun, plainValue } from '../../../temporal/open-runs.ts';
 import { RunEnds } from '../../../temporal/run-ends.ts';
 import { type Task, type TaskHandler, taskOf } from '../../../temporal/tasks.ts';
 import { StepError } from '../../interpreter/environment.ts';
 import type { ValueRef } from '../../interpreter/value-refs.ts';
 import { Raw, textOf } from '../../json.ts';
+import { hasLimits } from '../../plan.ts';
 import { linkTo } from '../../triggers/form/form.ts';
 import { decodeInput } from '../flow-input.ts';
 import type { ValueStore } from '../large-values.ts';
@@ -25,6 +26,7 @@ import {
   isRunOf,
   labelsOf,
   pieceOf,
+  type RunArgument,
   toPayload,
   WORKFLOWS,
 } from './protocol.ts';
@@ -115,13 +117,21 @@ export function whileAlive<Result>(task: Task, work: Promise<Result>): Promise<R
   return work.finally(() => clearInterval(beats));
 }
 
-/** Counts and logs the ends of recorded runs. */
-export function flowEnds({ settings, log, metrics, secrets }: RunParts, link: TemporalLink): RunEnds {
+/** Counts and logs the ends of recorded runs. `onEnded` is told of each that Temporal has ended, on every host. */
+export function flowEnds(
+  { settings, log, metrics, secrets }: RunParts,
+  link: TemporalLink,
+  onEnded: (run: OpenRun, argument: RunArgument) => Promise<void>,
+): RunEnds {
   return new RunEnds(link, log, {
     queue: flowQueueOf(settings.service),
     async labelsOf(run) {
-      const argument = run.workflow === WORKFLOWS.run && plainValue(await argumentOf(link.server, run));
-      return isRunArgument(argument) ? labelsOf(argument) : undefined;
+      const payload = run.workflow === WORKFLOWS.run ? await argumentOf(link.server, run) : undefined;
+      const argument = plainValue(payload);
+      if (!isRunArgument(argument)) return undefined;
+      // Read again, so that a key which is a large integer has every digit.
+      if (hasLimits(argument.plan)) await onEnded(run, fromPayload(payload!));
+      return labelsOf(argument);
     },
     describe: (_run, fields) => ({ counts: metrics.ofTrigger(fields.flow!, fields.trigger!), fields }),
     hide: (run, text) => secrets.hideByHistory(run, text),

@@ -2,6 +2,7 @@
 import type { Payload } from '@temporalio/common';
 import { isObject } from '../../../common/json.ts';
 import type { TraceContext } from '../../../envelope/trace.ts';
+import type { RunTurn } from '../../../resources/runs.ts';
 import type { Schema } from '../../../schema/contract.ts';
 import { idPart } from '../../../temporal/names.ts';
 import type { RunLabels } from '../../../temporal/report-end.ts';
@@ -9,7 +10,7 @@ import { callIdOf, type ReplyHead, type StepCall } from '../../interpreter/envir
 import type { RunFailure, StepRecord } from '../../interpreter/scope.ts';
 import type { Metadata, ValueRef } from '../../interpreter/value-refs.ts';
 import { parseValue, textOf } from '../../json.ts';
-import type { Plan, StreamKind } from '../../plan.ts';
+import type { Plan, StreamKind, TriggerLimits } from '../../plan.ts';
 
 export const WORKFLOWS = { run: 'RiserFlow', step: 'RiserFlowStep', state: 'RiserFlowState' } as const;
 /** Those that run a flow, or one step of an unrecorded run. */
@@ -61,6 +62,8 @@ export interface RunArgument extends Provenance {
   readonly answer: 'result' | 'report' | 'live';
   /** A Schedule has started it, and so its id ends with the time of the tick. */
   readonly isScheduled?: boolean;
+  /** The workflow id of the line of its first limit, if the host that starts it also enters it there. */
+  readonly line?: string;
   /** Set when a caller sends it messages: the longest that one may take to come. */
   readonly patienceMs?: number;
   /** Set for an unrecorded run that is written down afterwards. The workflow only ends in the same way. */
@@ -146,8 +149,22 @@ export function isRunOf(service: string, id: string): boolean {
   return id.split('/', 2)[1] === idPart(service);
 }
 
-export function runMemoOf({ flow, plan, failed }: RunArgument): Record<string, Payload> {
-  return { flow: toPayload({ name: flow, trigger: plan.trigger, version: plan.version, recorded: !failed }) };
+/** What a run waits for, in this order. A retry is no new event, so it is not debounced. */
+export function limitsOf({ plan, retry }: RunArgument): (keyof TriggerLimits)[] {
+  return (retry ? (['maxRunning'] as const) : (['debounce', 'maxRunning'] as const)).filter((limit) => plan[limit]);
+}
+
+/** Without `later`, the memo that a run starts with. */
+export function runMemoOf(argument: RunArgument, later?: RunTurn): Record<string, Payload> {
+  const { flow: name, plan, failed } = argument;
+  const [limit] = limitsOf(argument);
+  const turn = later ?? (limit && { state: 'waiting', limit });
+  return { flow: toPayload({ name, trigger: plan.trigger, version: plan.version, recorded: !failed, turn }) };
+}
+
+/** From a memo that is not sealed. */
+export function turnIn(memo: Readonly<Record<string, unknown>> | undefined): RunTurn | undefined {
+  return memo?.flow ? fromPayload<{ turn?: RunTurn }>(memo.flow as Payload).turn : undefined;
 }
 
 /** What a run's end is counted under. A failure that is only written down was counted when it ended in memory. */

@@ -3,10 +3,12 @@ import { WorkflowFailedError, type WorkflowHandle } from '@temporalio/client';
 import { ApplicationFailure, CancelledFailure, type Payload } from '@temporalio/common';
 import { CallError } from '../../../common/failure.ts';
 import type { Temporal } from '../../../host/temporal.ts';
+import { type RunTurn, turnText } from '../../../resources/runs.ts';
 import { flowQueueOf } from '../../../temporal/names.ts';
 import { send, unlessStarted } from '../../../temporal/requests.ts';
 import type { TemporalServer } from '../../../temporal/server.ts';
 import type { Ending } from '../../interpreter/run.ts';
+import type { RunFailure } from '../../interpreter/scope.ts';
 import type { Caller, RunHandle } from '../handle.ts';
 import type { ValueStore } from '../large-values.ts';
 import {
@@ -23,6 +25,13 @@ import {
 /** Temporal allows a run 2,000 updates. Later replies come with the result. */
 const MAX_UPDATES = 1900;
 const RETRY_MS = 500;
+
+/** What a run needs whose trigger has `maxRunning` or `debounce`. */
+export interface RunLines {
+  /** In place of `startWorkflow`. */
+  start(id: string, argument: RunArgument): Promise<boolean>;
+  turnOf(id: string): Promise<RunTurn | undefined>;
+}
 
 /** Starts a run's workflow. False when the id has been used. */
 export async function startWorkflow(server: TemporalServer, id: string, argument: RunArgument): Promise<boolean> {
@@ -42,6 +51,7 @@ export class RecordedRun implements Omit<RunHandle, 'watch'> {
   readonly started: Promise<boolean>;
   readonly #temporal: Temporal;
   readonly #valueStore: ValueStore;
+  readonly #lines: RunLines | undefined;
   readonly #argument: Promise<RunArgument>;
   readonly #caller: Caller | undefined;
   readonly #leaving = new AbortController();
@@ -54,10 +64,12 @@ export class RecordedRun implements Omit<RunHandle, 'watch'> {
     caller: Caller | undefined,
     temporal: Temporal,
     valueStore: ValueStore,
+    lines?: RunLines,
   ) {
     this.id = id;
     this.#temporal = temporal;
     this.#valueStore = valueStore;
+    this.#lines = lines;
     this.#argument = argument;
     this.#caller = caller;
     this.started = argument.then((made) => this.#start(made));
@@ -70,7 +82,7 @@ export class RecordedRun implements Omit<RunHandle, 'watch'> {
     if ((await this.#argument).answer === 'live') await this.#followReplies();
     const report = await this.#report();
     await this.#deliver(report);
-    if (report.stop) return { stop: report.stop };
+    if (report.stop) return { stop: await this.#explained(report.stop) };
     return { result: report.result && (await this.#valueStore.open(report.result)) };
   }
 
@@ -83,13 +95,22 @@ export class RecordedRun implements Omit<RunHandle, 'watch'> {
   async #start(argument: RunArgument): Promise<boolean> {
     let mayBeNeeded = true;
     try {
-      return (mayBeNeeded = await startWorkflow(this.#temporal.server(), this.id, argument));
+      const starting =
+        this.#lines?.start(this.id, argument) ?? startWorkflow(this.#temporal.server(), this.id, argument);
+      return (mayBeNeeded = await starting);
     } catch (error) {
       mayBeNeeded = (error as CallError).code === 'outcome-unknown';
       throw error;
     } finally {
       if (!mayBeNeeded) await this.#valueStore.discard(argument.variables).catch(() => {});
     }
+  }
+
+  /** Temporal keeps no reason for a cancellation. */
+  async #explained(stop: RunFailure): Promise<RunFailure> {
+    const turn = stop.kind === 'cancelled' ? await this.#lines?.turnOf(this.id).catch(() => undefined) : undefined;
+    if (turn?.state !== 'skipped' && turn?.state !== 'replaced') return stop;
+    return { ...stop, message: turnText(turn), dropped: turn.state };
   }
 
   #cancel(): void {

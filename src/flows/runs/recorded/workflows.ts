@@ -17,7 +17,9 @@ import {
   type WorkflowInterceptors,
 } from '@temporalio/workflow';
 import { REPORT_SIGNAL } from '../../../host/attempts/attempt-end.ts';
-import { reportsEnd } from '../../../temporal/report-end.ts';
+import { turnText } from '../../../resources/runs.ts';
+import { reportsEnd, type RunLabels } from '../../../temporal/report-end.ts';
+import { cancelsIf } from '../../../temporal/sdk-internals.ts';
 import { RunEvents } from '../../events/waits.ts';
 import { forwardTo, type StepError } from '../../interpreter/environment.ts';
 import { outcomeOf } from '../../interpreter/outcomes.ts';
@@ -25,6 +27,7 @@ import type { Progress } from '../../interpreter/resumption.ts';
 import { type Ending, Run } from '../../interpreter/run.ts';
 import { outline, type RunFailure } from '../../interpreter/scope.ts';
 import { DeferredValue, refOf, valueIn, type ValueRef } from '../../interpreter/value-refs.ts';
+import { Turn } from '../../lines/turn.ts';
 import { FORMAT } from '../../plan.ts';
 import { Calls, fits, needRoom } from './calls.ts';
 import { Forms, Inbox, Outbox } from './messages.ts';
@@ -32,12 +35,14 @@ import {
   type CallArgument,
   fromPayload,
   labelsOf,
+  limitsOf,
   MESSAGES,
   pieceOf,
   type Report,
   type RunArgument,
   STATE_ENCODING,
   toPayload,
+  turnIn,
   WORKFLOWS,
 } from './protocol.ts';
 
@@ -56,6 +61,7 @@ export async function RiserFlow(payload: Payload): Promise<Payload> {
   const inbox = argument.patienceMs === undefined ? undefined : new Inbox(argument.patienceMs);
   const forms = new Forms();
   const events = new RunEvents(plan, calls);
+  const turn = limitsOf(argument).length > 0 ? new Turn(argument, calls) : undefined;
   const run = new Run({
     id: workflowInfo().workflowId,
     call: (call, listener) => forwardTo(calls.call(call), listener),
@@ -95,10 +101,15 @@ export async function RiserFlow(payload: Payload): Promise<Payload> {
     argument.retry
       ? resume(run, calls, argument)
       : new Promise((onEnd) => run.start(plan, variablesOf(argument), onEnd));
-  const ending: Ending = past ?? (await begin());
+  const stop = turn && (await turn.wait());
+  const ending: Ending = past ?? (stop ? { stop } : await begin());
   outbox.close();
   inbox?.close();
+  const dropped = turn && (await turn.leave(ending.stop));
   await CancellationScope.nonCancellable(() => condition(allHandlersFinished));
+  // A hook's caller would take a cancellation for its own.
+  if (dropped && answer === 'result' && !argument.isScheduled)
+    throw failureOf({ kind: 'step', message: turnText(dropped) }, outbox);
   if (ending.stop) throw failureOf(ending.stop, outbox);
   const reportWith = (result: ValueRef): Payload => toPayload({ result, ...outbox.left } satisfies Report);
   if (answer !== 'result') {
@@ -139,12 +150,20 @@ export async function RiserFlowState(): Promise<never> {
   return CancellationScope.nonCancellable(() => continueAsNew(next));
 }
 
-/** Has each run of a flow report its end. */
+/** Has each run of a flow report its end, and one that was skipped or replaced end as cancelled. */
 export function interceptors(): WorkflowInterceptors {
   if (workflowInfo().workflowType !== WORKFLOWS.run) return {};
   let argument: Payload | undefined;
+  const dropped = (): RunLabels | undefined => {
+    const { state, limit = '', by = '' } = turnIn(workflowInfo().memo) ?? {};
+    return state === 'skipped' || state === 'replaced' ? { outcome: state, limit, by } : undefined;
+  };
+  const labels = (): RunLabels | undefined => {
+    const own = argument && labelsOf(fromPayload(argument));
+    return own && { ...own, ...dropped() };
+  };
   return {
-    ...reportsEnd(() => argument && labelsOf(fromPayload(argument))),
+    internals: [...reportsEnd(labels).internals!, cancelsIf(() => dropped() !== undefined)],
     inbound: [
       {
         execute(input, next) {

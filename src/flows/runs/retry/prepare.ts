@@ -12,7 +12,7 @@ import { cannotRetry, type PreparedRetry } from '../../../temporal/retries.ts';
 import type { TemporalServer } from '../../../temporal/server.ts';
 import type { ValueRef } from '../../interpreter/value-refs.ts';
 import { Raw } from '../../json.ts';
-import { callsOf, FORMAT, isLocalActivity, type Plan, RETRY_FORMAT, stepsIn, TEARDOWN } from '../../plan.ts';
+import { callsOf, FORMAT, formatOf, isLocalActivity, type Plan, RETRY_FORMAT, stepsIn, TEARDOWN } from '../../plan.ts';
 import { heldAs, LARGE_BYTES } from '../large-values.ts';
 import { type Launch, variablesOf } from '../launcher.ts';
 import {
@@ -41,6 +41,8 @@ export interface RetryParts {
   readonly registry: Registry;
   /** The kind of a plan's trigger, if the flow's file still has it. */
   readonly kindOf: (plan: Plan) => string | undefined;
+  /** The plan that its trigger now starts, if that is on. */
+  readonly activeOf: (plan: Plan) => Plan | undefined;
   /** False once its flow has been torn down. */
   readonly isBaked: (plan: Plan) => boolean;
   /** That trigger as the file now has it. It refuses if there is none. */
@@ -86,6 +88,10 @@ export async function prepareRetry(parts: RetryParts, request: RetryRequest): Pr
   const lacking = lackingActivity(plan, planned, registry);
   if (lacking) cannotRetry(id, `this host does not serve ${lacking}, which it calls`);
 
+  // It must not overlap the runs that the trigger starts now, even if it had no limit itself.
+  const maxRunning = launch?.plan.maxRunning ?? parts.activeOf(plan)?.maxRunning ?? plan.maxRunning;
+  if (maxRunning) notes.push('it waits for a place under maxRunning, behind the runs that wait now');
+
   const commit: PreparedRetry['commit'] = async () => {
     const variables = launch ? {} : { ...failed.variables };
     for (const [name, value] of launch ? variablesOf(launch, heldAs(event!)) : [])
@@ -93,7 +99,8 @@ export async function prepareRetry(parts: RetryParts, request: RetryRequest): Pr
     for (const file of planned.files) await files.claim(file, id);
     const argument: RunArgument = {
       ...failed,
-      plan: { ...plan, format: Math.max(plan.format, RETRY_FORMAT) },
+      plan: { ...plan, maxRunning, format: Math.max(plan.format, RETRY_FORMAT, formatOf({ steps: [], maxRunning })) },
+      line: undefined,
       variables,
       answer: failed.isScheduled ? 'result' : 'report',
       failed: undefined,

@@ -18,6 +18,10 @@ const FAILED: Failure = { code: 'run-failed', message: 'the run failed' };
 const UNANSWERED: Failure = { code: 'run-failed', message: 'the run ended without a reply' };
 const TIMED_OUT: Failure = { code: 'deadline', message: 'the run did not reply in time' };
 const STOPPED: Failure = { code: 'stopping', message: 'the host stopped before the run replied' };
+const DROPPED: Readonly<Record<'skipped' | 'replaced', Failure>> = {
+  skipped: { code: 'conflict', message: 'the request was skipped, since an earlier one is still being handled' },
+  replaced: { code: 'conflict', message: 'the request was replaced by a later one' },
+};
 // To call again after these would do the work twice.
 const LATE: Failure = { code: 'run-goes-on', message: 'the run did not reply in time, and goes on' };
 const LOST: Failure = { code: 'run-goes-on', message: 'this host cannot wait for the run, which may go on' };
@@ -104,6 +108,7 @@ export class Exchange implements Caller, Watcher {
 
   onEnd({ stop }: Ending): void {
     if (this.#isOver) return;
+    if (stop?.dropped) return this.#end(DROPPED[stop.dropped]);
     // While its caller waits, only a stopping host cancels a run in memory.
     if (stop) return this.#end(stop.kind === 'cancelled' && !this.#settings.recorded ? STOPPED : FAILED);
     // A stream may have no items.

@@ -68,9 +68,10 @@ export const routeTrigger: TriggerKind<RouteSettings> = {
   format: routeFormat,
   schemas: ['body', 'query'],
   fixed: ['method', 'recorded', 'auth'],
-  declare(settings) {
+  declare(settings, _catalog, supplied) {
     checkAudience(settings.auth?.jwt);
-    return { event: eventSchema(settings), needsReply: true };
+    const mayOutlive = settings.outlivesCaller || supplied.includes('outlivesCaller');
+    return { event: eventSchema(settings), needsReply: true, patienceMs: mayOutlive ? undefined : settings.timeout };
   },
   claim: ({ method, path }) => (path === undefined ? undefined : { methods: method, path }),
   prepare,

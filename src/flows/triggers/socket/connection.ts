@@ -119,7 +119,10 @@ export class SocketConnection implements Caller {
       });
     this.#socket.on('data', (chunk: Buffer) => this.#budget.count(chunk.length));
     run.watch({
-      onEnd: ({ stop }) => (stop ? this.#finish(CLOSE.failed, run.id) : this.#finish(CLOSE.done, '')),
+      onEnd: ({ stop }) => {
+        if (stop?.dropped) this.#finish(CLOSE.later, `the connection was ${stop.dropped}`);
+        else this.#finish(stop ? CLOSE.failed : CLOSE.done, stop ? run.id : '');
+      },
       onLost: () => this.#finish(CLOSE.later, 'the service is unavailable'),
     });
   }

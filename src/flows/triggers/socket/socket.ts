@@ -79,7 +79,13 @@ export const socketTrigger: TriggerKind<SocketSettings> = {
       messages: { type: 'array', items: itemSchemaOf(message, binary) },
       ...(auth?.jwt && { claims: { type: 'object' } }),
     };
-    return { event: eventSchemaOf(properties, []), hasMessages: true, refusesMessages: onError === 'continue' };
+    const refusedLimits = { debounce: 'a run is a whole connection, and no message' };
+    return {
+      event: eventSchemaOf(properties, []),
+      hasMessages: true,
+      refusesMessages: onError === 'continue',
+      refusedLimits,
+    };
   },
   claim: ({ path }) => (path === undefined ? undefined : { methods: ['GET'], path }),
   prepare,
