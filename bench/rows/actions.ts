@@ -20,6 +20,9 @@ const SETTLE_MS = 8000;
 /** By then, the gap between an attempt's unchanged heartbeats has stopped growing. */
 const OLD_ATTEMPT_MS = 100_000;
 
+/** A new mailbox starts its second timer after this, and then one a day. */
+const MAILBOX_MS = 60_000;
+
 const CODE = `import { once } from 'node:events';
 import { appendFileSync, readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -136,7 +139,7 @@ async function parkedRuns(site: MeteredSite): Promise<void> {
   await site.count('Run that opens a form with a time-out', async () => (asking = await park(asks, 2)));
   await site.count('Recorded socket: a connection', () => once((socket = new WebSocket(chat)), 'open'));
   await site.count('Recorded socket: a message and its reply', talk);
-  await site.countMinute('Idle hosts, with those three runs open and a schedule', { must: 0 });
+  await site.countMinute('Idle hosts, with those three runs open and a schedule', { settleMs: MAILBOX_MS, must: 0 });
 
   const look = (): Promise<unknown> => Promise.all([pathOf(waiting), pathOf(asking), site.ask('flows')]);
   await look();
@@ -183,6 +186,7 @@ async function polls(site: MeteredSite, project: Project): Promise<void> {
   site.add(`${work}: an unchanged turn`, await site.meter.between(() => turns(TURNS)), TURNS);
   const changed = await historyBytes();
   site.addFigure(`${work}: history of an unchanged turn`, (changed - unchanged) / TURNS / 1000, 'kB', 2);
+  await turns(1);
   const addItem = (): Promise<unknown> => {
     project.write('items', String(REMEMBERED + 1));
     return turns(3);
