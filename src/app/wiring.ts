@@ -4,6 +4,7 @@ import type { TaskParts } from '../host/attempts/attempt.ts';
 import { Dispatcher, type HookAnswerer } from '../host/dispatcher.ts';
 import type { HookBinder } from '../host/hooks.ts';
 import { LifeCycle } from '../host/life-cycle.ts';
+import { Limits } from '../host/limits/limits.ts';
 import { Loader, type PluginCheck } from '../host/loading/loader.ts';
 import type { JointCheck } from '../host/loading/selection.ts';
 import { Registry } from '../host/registry.ts';
@@ -15,6 +16,8 @@ import type { WorkflowParts } from '../workflows/worker.ts';
 
 /** How long a stopping host tries to tell Temporal of the attempts that it gave up. */
 const REPORT_FAILURES_MS = 5000;
+/** Likewise of the places under limits that it has left, which would otherwise come free when their lease ends. */
+const FREE_PLACES_MS = 2000;
 
 /** What a kind of host adds. The functions are asked at each use, so they may reach parts that start later. */
 export interface Additions {
@@ -28,6 +31,7 @@ export interface Additions {
 export interface Parts extends HostContext, WorkflowParts {
   readonly lifeCycle: LifeCycle;
   readonly environment: PluginEnvironment;
+  readonly limits: Limits;
   readonly loader: Loader;
 }
 
@@ -38,7 +42,8 @@ export function wire(context: HostContext, additions: Additions = {}): Parts {
   const environment = new PluginEnvironment(context.settings.env);
   const answerHook: HookAnswerer = async (plugin, request, signal) =>
     (await import('../workflows/hooks.ts')).callHookForHandler(parts, plugin, request, signal);
-  const dispatcher = new Dispatcher({ ...context, registry, lifeCycle, answerHook });
+  const gate = (): Limits | undefined => (context.purpose ? undefined : limits);
+  const dispatcher: Dispatcher = new Dispatcher({ ...context, registry, lifeCycle, answerHook, gate });
   const ownBundle = async (): Promise<string> =>
     (await import('./workflows/bundle.ts')).ownBundle(context.settings.cacheDir);
   const temporal = new Temporal({
@@ -49,28 +54,33 @@ export function wire(context: HostContext, additions: Additions = {}): Parts {
     ownBundle,
     queueGate: additions.queueGate,
   });
+  const limits = new Limits({ ...context, registry, dispatcher, temporal });
   const loader = new Loader({ ...context, registry, environment, checks, jointChecks });
+  if (gate()) loader.onLoaded(async () => limits.follow());
   loader.onLoaded(async () => lifeCycle.advanceTo('serving'));
   const loadAgainWhen = loader.loadAgainWhen.bind(loader);
-  const host = { lifeCycle, registry, environment, dispatcher, temporal, loader };
+  const host = { lifeCycle, registry, environment, dispatcher, temporal, limits, loader };
   const parts: Parts = { ...context, ...host, hookBinders, loadAgainWhen };
   return parts;
 }
 
 /** Ends intake, tells handlers, lets calls finish for the drain time, fails the rest, and tears every plugin down. */
 export async function stopPlugins(parts: Parts, drainMs = parts.settings.drainMs): Promise<void> {
-  const { lifeCycle, loader, registry, temporal } = parts;
+  const { lifeCycle, limits, loader, registry, temporal } = parts;
   lifeCycle.advanceTo('draining');
   const answered = temporal.link?.stopPolling();
+  const drained = limits.drain();
   await loader.close();
   const plugins = registry.running;
   for (const plugin of plugins) plugin.announceStop();
 
-  await within(drainMs, Promise.all([answered, temporal.idle(), ...plugins.map((plugin) => plugin.idle())]));
+  await within(drainMs, Promise.all([answered, drained, temporal.idle(), ...plugins.map((plugin) => plugin.idle())]));
   const stopping = { code: 'stopping', message: 'the host stopped before the handler finished' } as const;
   for (const plugin of plugins) plugin.cancelAll(stopping);
 
-  await Promise.all([within(REPORT_FAILURES_MS, temporal.link?.close()), ...plugins.map((plugin) => plugin.close())]);
+  await within(FREE_PLACES_MS, limits.close());
+  const unlinked = Promise.all([temporal.link?.close(), limits.stopWorker()]);
+  await Promise.all([within(REPORT_FAILURES_MS, unlinked), ...plugins.map((plugin) => plugin.close())]);
   await temporal.idle();
   lifeCycle.advanceTo('stopped');
 }

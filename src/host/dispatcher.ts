@@ -7,7 +7,7 @@ import { formatBytes } from '../common/quantities.ts';
 import { type TraceContext, traceFields } from '../envelope/trace.ts';
 import type { Descriptor } from '../plugins/plugin.ts';
 import type { Call, CallHandle } from '../plugins/threads/pool.ts';
-import { type CallOrigin, EMIT, type HookRequest } from '../plugins/threads/protocol.ts';
+import { type CallOrigin, EMIT, type HookRequest, THROTTLE } from '../plugins/threads/protocol.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
 import type { OpenSpan, Tracer } from '../telemetry/tracer.ts';
 import type { LifeCycle } from './life-cycle.ts';
@@ -35,6 +35,40 @@ export interface CallRequest {
   readonly onHeartbeat?: (details?: string) => void;
   /** Takes what a listener emits. */
   readonly onEmit?: (emitted: HookRequest) => Promise<Outcome>;
+  /** Serves a handler's `waitForThrottle`. */
+  readonly onThrottle?: (slowMs: number, signal: AbortSignal) => Promise<void>;
+}
+
+/** A call that asks for its turn. */
+export interface Arrival extends Pick<CallRequest, 'input' | 'priority'> {
+  /** When it was first made. */
+  readonly at: number;
+  /** Set for a Temporal task, which can be handed back and paused. It `isHeld` if its clock does not run meanwhile. */
+  readonly task?: { readonly id: string; readonly isHeld: boolean };
+  readonly maxWaitMs?: number;
+  readonly signal: AbortSignal;
+  /** Hears what it waits for. */
+  readonly onWait?: (waitsFor: string) => void;
+}
+
+/** A call's turn. It must be used once, in place of the dispatcher, or given up. */
+export interface Permit extends Pick<Dispatcher, 'dispatch'> {
+  /** It does nothing once the permit has been used. */
+  giveUp(): void;
+}
+
+/** A call's turn is too far off to hold it. */
+export interface Delay {
+  /** Such as `the throttle of Charge`. */
+  readonly waitsFor: string;
+  /** When to come back. */
+  readonly inMs: number;
+}
+
+/** Where calls wait for their limits. Its `dispatch` is for one whose caller's time is running. */
+export interface Gate extends Pick<Dispatcher, 'dispatch'> {
+  wait(served: Served, arrival: Arrival): Promise<Permit | Delay | Failure>;
+  isPaused(activity: string): boolean;
 }
 
 export type HookAnswerer = (plugin: Descriptor, request: HookRequest, signal: AbortSignal) => Promise<Outcome>;
@@ -49,6 +83,8 @@ const WORKFLOW_ONLY: Failure = {
 
 export const CANCELLED: Failure = { code: 'cancelled', message: 'the caller cancelled the call' };
 
+const TRUE = Buffer.from('true');
+
 const SETTLED: CallHandle = { cancel() {} };
 
 export interface DispatcherParts {
@@ -58,6 +94,8 @@ export interface DispatcherParts {
   readonly tracer?: Tracer;
   /** Where a handler's `callHook` goes. */
   readonly answerHook: HookAnswerer;
+  /** It gives nothing where limits do not apply, as in the test kit. */
+  readonly gate: () => Gate | undefined;
 }
 
 /** The one way to a handler. Whatever the transport, limits, errors, spans and metrics are applied here. */
@@ -66,6 +104,10 @@ export class Dispatcher {
 
   constructor(parts: DispatcherParts) {
     this.#parts = parts;
+  }
+
+  get gate(): Gate | undefined {
+    return this.#parts.gate();
   }
 
   /** The activity that an outside caller means, or why it cannot be called. */
@@ -104,6 +146,7 @@ export class Dispatcher {
       onOutcome(refusal);
       return SETTLED;
     }
+    if (served.limits?.limits.length && this.gate) return this.gate.dispatch(served, request, onOutcome);
     return served.plugin.submit(new DispatchedCall(this.#parts, served, request, onOutcome));
   }
 
@@ -125,6 +168,12 @@ export class Dispatcher {
 /** Only a task can be completed from outside. A flow could not read such a result, which comes in no envelope. */
 export function mayCompleteLater(origin: CallOrigin | undefined): boolean {
   return origin?.task !== undefined && !origin.step;
+}
+
+/** For a call that nothing would bring back. */
+export function refusalOf({ waitsFor, inMs }: Delay): Failure {
+  const message = `the call would wait too long for ${waitsFor}; a durable call waits for as long as it takes`;
+  return { code: 'rate-limited', message, retryAfterMs: Math.ceil(inMs) };
 }
 
 export function inputTooLarge(size: number | undefined, limit: number): Failure {
@@ -165,6 +214,7 @@ class DispatchedCall implements Call {
   }
 
   callHook(request: HookRequest, signal: AbortSignal): Promise<Outcome> {
+    if (request.hook === THROTTLE) return this.#request.onThrottle!(Number(request.input), signal).then(() => TRUE);
     const { trace, binding, key } = this.origin ?? {};
     const calledBy = this.#request.task?.info.workflowExecution?.workflowId ?? (binding ? key : undefined);
     const traced = { ...request, trace, calledBy };

@@ -61,9 +61,13 @@ export class Registry {
     return [...this.entries.flatMap(({ running }) => running ?? []), ...this.#retiring];
   }
 
+  get served(): Served[] {
+    return [...this.#served.values()];
+  }
+
   /** The activities that are not private, by name. */
   get listed(): Served[] {
-    const served = [...this.#served.values()].filter(({ activity }) => !activity.contract.private);
+    const served = this.served.filter(({ activity }) => !activity.contract.private);
     return served.sort((a, b) => (a.activity.name < b.activity.name ? -1 : 1));
   }
 

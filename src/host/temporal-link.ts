@@ -6,6 +6,7 @@ import { installRuntime, type RunningWorker, SideWorkers } from '../temporal/wor
 import { startActivityWorker, type WorkerParts } from './attempts/activity.ts';
 import { Admission } from './attempts/admission.ts';
 import { CallWorker } from './durable/call-worker.ts';
+import { moveCall } from './durable/moves.ts';
 import { routeCommands } from './lanes/commands.ts';
 import { Lanes } from './lanes/lanes.ts';
 import { Pauses } from './pauses.ts';
@@ -61,6 +62,7 @@ export class TemporalLink {
   #worker: RunningWorker | undefined;
   #watching: Promise<void> | undefined;
   #warnedAt = 0;
+  readonly #move: WorkerParts['move'] = (info) => moveCall(this.server, this.lanes, info);
 
   constructor(context: LinkParts) {
     installRuntime(context.log, context.settings.service);
@@ -69,7 +71,9 @@ export class TemporalLink {
     this.pauses = new Pauses(this.server, context.settings.service, context.log);
     this.sideWorkers = new SideWorkers(this.server, context.log);
     const { service } = context.settings;
-    this.lanes = new Lanes({ ...context, service, server: this.server, admission: this.admission });
+    const laneParts = { ...context, service, server: this.server, admission: this.admission, move: this.#move };
+    this.lanes = new Lanes(laneParts, (activity) => this.pauses.has(activity));
+    this.pauses.onChange(() => this.lanes.regroup());
     const onSchedule = routeCommands(this.lanes);
     this.#callWorker = new CallWorker(this.server, this.sideWorkers, service, context.ownBundle, onSchedule);
     this.connected = new Promise((resolve) => (this.#onConnected = resolve));
@@ -137,7 +141,10 @@ export class TemporalLink {
     const { server, admission } = this;
     const { service } = this.#context.settings;
     await this.#refuseSideQueue(service);
-    const worker = await startActivityWorker({ ...this.#context, service, server, admission }, capabilities);
+    const worker = await startActivityWorker(
+      { ...this.#context, service, server, admission, move: this.#move },
+      capabilities,
+    );
     void worker.stopped
       .catch((error: unknown) => this.#down(`the worker failed: ${reasonOf(error)}`, 'temporal-error'))
       .then(() => (this.#worker = undefined));

@@ -1,5 +1,6 @@
 // Reads what waits in a service. Temporal is asked only when somebody looks, and nobody waits long for its answer.
 import { within } from '../common/timers.ts';
+import type { Limits } from '../host/limits/limits.ts';
 import type { Registry } from '../host/registry.ts';
 import type { TemporalLink } from '../host/temporal-link.ts';
 import type { Temporal } from '../host/temporal.ts';
@@ -20,6 +21,7 @@ interface BacklogParts {
   readonly settings: Settings;
   readonly registry: Registry;
   readonly temporal: Temporal;
+  readonly limits: Limits;
   readonly hasFlows: () => boolean;
 }
 
@@ -62,7 +64,11 @@ export class BacklogReader {
   }
 
   async #readLimits(): Promise<LimitBacklog[]> {
-    return [];
+    const lines = await this.#parts.limits.lines();
+    return lines.map(({ limit, owner, waiting, running, oldestAt }) => {
+      const since = oldestAt === undefined ? undefined : new Date(oldestAt).toISOString();
+      return { limit, owner, waiting, oldestAt: since, ...(limit === 'maxRunning' && { running }) };
+    });
   }
 }
 

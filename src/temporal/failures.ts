@@ -69,7 +69,7 @@ function fromHostFailure(failure: Failure, attempt: FailedAttempt): ApplicationF
 }
 
 /** Temporal replaces the caller's back-off with `nextRetryDelay` even when that is shorter, so it is worked out here. */
-function policyDelayMs({ attempt, retryPolicy = {} }: FailedAttempt): number {
+export function policyDelayMs({ attempt, retryPolicy = {} }: Pick<FailedAttempt, 'attempt' | 'retryPolicy'>): number {
   const initialMs = msToNumber(retryPolicy.initialInterval ?? 1000);
   const maxMs = msToNumber(retryPolicy.maximumInterval ?? 0) || initialMs * 100;
   return backoffMs({ initialMs, maxMs, backoff: retryPolicy.backoffCoefficient }, attempt);

@@ -26,7 +26,7 @@ export function idPart(name: string): string {
 
 /** The service that would have a queue of this name beside its own. */
 export function serviceBehind(queue: string): string | undefined {
-  const [, part] = /^(.+)\.(?:calls|flows|lines|triggers|hooks|learned|state|lane\.\d+)$/.exec(queue) ?? [];
+  const [, part] = /^(.+)\.(?:calls|flows|lines|triggers|hooks|learned|state|limits|lane\.\d+)$/.exec(queue) ?? [];
   return part?.replace(/%(?:22|25|2F|5C)/g, decodeURIComponent);
 }
 
@@ -68,6 +68,11 @@ export function activityQueuesOf(service: string): string[] {
 
 /** On a flow's call whose input is in the state folder, which has another type. Its metadata holds the `activity`. */
 export const RELAY_HEADER = 'riser-relay';
+
+/** The queue of the workflows that keep a service's limits. */
+export function limitQueueOf(service: string): string {
+  return `${idPart(service)}.limits`;
+}
 
 /** Holds the events and the waits of one key. It is on the flows' queue, and is nobody's run. */
 export const MAILBOX_WORKFLOW = 'RiserMailbox';

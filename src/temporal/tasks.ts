@@ -29,6 +29,8 @@ export interface Task {
   /** There is one listener at most. */
   onCancel(listener: () => void): void;
   heartbeat(details: Payload): void;
+  /** Set if details that go to the server by any other way must pass through it. */
+  wrap?(details: Payload): Payload;
 }
 
 /** Like an activity, it may throw `CancelledFailure` or `CompleteAsyncError`. */

@@ -25,6 +25,7 @@ function start(send: () => unknown) {
   const ctx = {
     info: { attempt: 1, deadline: new Date(NOW + 30_000) } as Info,
     onAbort: listeners.push.bind(listeners),
+    waitForThrottle: async () => false,
   };
   const outcome = untilAccepted(ctx, { attempts: 1 }, async () => {
     sentAt.push(Date.now() - NOW);

@@ -5,3 +5,4 @@ export * from '../../flows/leases/workflow.ts';
 export * from '../../flows/lines/workflow.ts';
 export * from '../../flows/runs/recorded/workflows.ts';
 export { RiserCall } from '../../host/durable/call-workflow.ts';
+export * from '../../host/limits/workflow.ts';

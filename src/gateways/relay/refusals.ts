@@ -49,7 +49,7 @@ export function mayHaveActed<E>(error: E): E {
  * the caller has come back and is throttled again, it waits here too, since a burst would use up any number of attempts.
  */
 export async function untilAccepted<Result>(
-  ctx: Pick<Context, 'info' | 'onAbort'>,
+  ctx: Pick<Context, 'info' | 'onAbort' | 'waitForThrottle'>,
   { attempts }: { readonly attempts?: number },
   send: () => Promise<Result>,
 ): Promise<Result> {
@@ -69,7 +69,9 @@ export async function untilAccepted<Result>(
       const roomMs = Math.min(Math.min(lastSendAt, unreachableUntil ?? Infinity) - now, MAX_TIMER_MS);
       const leastMs = Math.max(retryAfterOf(error) ?? 0, LEAST_WAIT_MS);
       if (leastMs > roomMs) throw error;
-      await pause(Math.min(leastMs + Math.random() * backoffMs(JITTER, count), roomMs), ctx);
+      if (refusal === 'throttled' && (await ctx.waitForThrottle(leastMs))) {
+        if (Date.now() > lastSendAt) throw error;
+      } else await pause(Math.min(leastMs + Math.random() * backoffMs(JITTER, count), roomMs), ctx);
     }
   }
 }

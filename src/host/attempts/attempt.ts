@@ -13,16 +13,20 @@ import type { Task } from '../../temporal/tasks.ts';
 import { type CallRequest, CANCELLED, type Dispatcher, mayCompleteLater, QUIET } from '../dispatcher.ts';
 import type { Served } from '../registry.ts';
 import type { PollingSlots } from './admission.ts';
+import { CountedTask } from './counted-task.ts';
 import { HeartbeatLimit, Heartbeats } from './heartbeats.ts';
 import { callAndReport } from './reported-attempt.ts';
+import { awaitTurn, type TurnParts } from './turn.ts';
 
 /** The SDK cancels a task five seconds after Temporal has timed it out. */
 const SDK_TIMES_OUT_WITHIN_MS = 10_000;
 
+const UNANSWERED: Failure = { code: 'deadline', message: 'the host of the last attempt stopped answering' };
+
 /** Stores an output that is too large for Temporal, and gives its reference as JSON. */
 export type OutputKeeper = (output: Uint8Array) => Promise<string>;
 
-export interface TaskParts {
+export interface TaskParts extends Pick<TurnParts, 'move'> {
   readonly service: string;
   readonly server: TemporalServer;
   readonly dispatcher: Dispatcher;
@@ -50,21 +54,58 @@ export async function serveTask(
   nameOf: () => string,
   read: () => Promise<TaskCall | Failure>,
 ): Promise<Uint8Array> {
-  const { info } = task;
-  const { attempt, retryPolicy } = info;
-  const deadline = Date.now() + timeLeft(info);
+  const { server, service, slots, dispatcher } = parts;
+  let counted = CountedTask.isNeededFor(task) ? new CountedTask(task, server) : undefined;
+  let deadline = Date.now() + timeLeft(task.info);
   const errorOf = (failure: Failure): Error =>
-    toTemporalFailure(failure, { service: parts.service, activity: nameOf(), attempt, retryPolicy });
+    toTemporalFailure(failure, { ...(counted ?? task).info, service, activity: nameOf() });
   const refuse = (error: unknown): never => {
-    parts.slots?.taskArrived(undefined, 0);
+    slots?.taskArrived(undefined, 0);
     throw error;
   };
-  const call = await read().catch(refuse);
-  if ('code' in call) return refuse(errorOf(call));
+  try {
+    const call = counted?.isSpent ? UNANSWERED : await read().catch(refuse);
+    if ('code' in call) return refuse(errorOf(call));
+    const { gate } = dispatcher;
+    const { limits, activity } = call.served;
+    if (!gate || !(counted ?? (limits?.limits.length || gate.isPaused(activity.name))))
+      return await attempt(parts, task, call, deadline, errorOf);
+
+    // It waits with no thread and no place in its plugin, so it holds back no other task.
+    slots?.taskArrived(undefined, 0);
+    counted ??= new CountedTask(task, server);
+    const waiting = { ...call, isJoined: call.origin.headers !== undefined, timeLeftMs: deadline - Date.now() };
+    const permit = await awaitTurn({ ...parts, gate }, counted, waiting);
+    if ('code' in permit) throw errorOf(permit);
+    if (counted.terms) deadline = Date.now() + timeLeft(counted.info);
+    const permitted = { ...parts, slots: undefined, dispatcher: permit, hasOwnTimeOuts: counted.terms !== undefined };
+    const asCounted = { ...call, task: call.task && { ...call.task, info: counted.info } };
+    return await attempt(permitted, counted, asCounted, deadline, errorOf).finally(() => permit.giveUp());
+  } catch (error) {
+    throw counted ? await counted.ending(error) : error;
+  } finally {
+    counted?.stop();
+  }
+}
+
+interface AttemptParts extends Omit<TaskParts, 'dispatcher'> {
+  readonly dispatcher: Pick<Dispatcher, 'dispatch'>;
+  /** Temporal does not know the task's time-outs. */
+  readonly hasOwnTimeOuts?: boolean;
+}
+
+async function attempt(
+  parts: AttemptParts,
+  task: Task,
+  call: TaskCall,
+  deadline: number,
+  errorOf: (failure: Failure) => Error,
+): Promise<Uint8Array> {
+  const { info } = task;
   const earlier = info.heartbeatDetails as Payload | undefined;
   const heartbeatDetails = earlier && (call.origin.headers ? payloadText(earlier) : plainText(earlier));
   const json = JSON.stringify({ ...info, taskToken: undefined, heartbeatDetails: undefined });
-  const origin = { ...call.origin, durable: true, attempt, heartbeatDetails, task: json };
+  const origin = { ...call.origin, durable: true, attempt: info.attempt, heartbeatDetails, task: json };
   const outcome = await runAttempt(parts, task, { ...call, origin }, deadline - Date.now());
   if (!isFailure(outcome)) return outcome;
   if (outcome.isCompletedLater && mayCompleteLater(origin)) throw new CompleteAsyncError();
@@ -75,13 +116,18 @@ export async function serveTask(
   const { code, retryAfterMs } = outcome;
   const { activity, plugin } = call.served;
   if (QUIET.has(code) && code !== 'cancelled')
-    plugin.log.warn({ activity: activity.name, attempt, code }, '%s failed: %s', activity.name, outcome.message);
+    plugin.log.warn(
+      { activity: activity.name, attempt: info.attempt, code },
+      '%s failed: %s',
+      activity.name,
+      outcome.message,
+    );
   const message = `${FAILURES[code].title}. The host's log has the cause.`;
   throw errorOf({ code, retryAfterMs, message, hasNoDetail: true });
 }
 
 async function runAttempt(
-  parts: TaskParts,
+  parts: AttemptParts,
   task: Task,
   { served, isReported, ...given }: TaskCall,
   timeoutMs: number,
@@ -94,7 +140,8 @@ async function runAttempt(
   let isSilent = false;
   const heartbeats = new Heartbeats(task, timeoutMs);
   // An adopted activity has only Temporal's own time-outs, and may take what time it needs once it is cancelled.
-  const patience = given.origin.headers && { timeoutMs: timeoutMs + SDK_TIMES_OUT_WITHIN_MS, graceMs: timeoutMs };
+  const patience = given.origin.headers &&
+    !parts.hasOwnTimeOuts && { timeoutMs: timeoutMs + SDK_TIMES_OUT_WITHIN_MS, graceMs: timeoutMs };
   const limit =
     info.heartbeatTimeoutMs && !patience
       ? new HeartbeatLimit(info.heartbeatTimeoutMs, (failure) => {
@@ -130,7 +177,9 @@ async function runAttempt(
   if (!isFailure(outcome)) return outcome;
   if (outcome.code === 'cancelled') throw new CancelledFailure(outcome.cancellation?.reason ?? 'CANCELLED');
   // The caller is to see Temporal's own time-out, which comes a little later than the host's.
-  await (isSilent && outcome.code === 'deadline' ? sleep(heartbeats.lagMs) : heartbeats.secure(outcome));
+  await (isSilent && outcome.code === 'deadline' && !parts.hasOwnTimeOuts
+    ? sleep(heartbeats.lagMs)
+    : heartbeats.secure(outcome));
   return outcome;
 }
 

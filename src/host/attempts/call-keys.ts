@@ -6,6 +6,7 @@ import { startOf } from '../../temporal/history.ts';
 import { OWN_IDS_HEADER, textInHeader, USED_ID_HEADER } from '../../temporal/names.ts';
 import type { TemporalServer } from '../../temporal/server.ts';
 import type { Task } from '../../temporal/tasks.ts';
+import { MOVED } from '../limits/terms.ts';
 
 const RUNS_KEPT = 10_000;
 const OWN_WORKFLOW = /^Riser(?:Call|Flow|FlowStep|Trigger)$/;
@@ -21,7 +22,7 @@ export class CallKeys {
   /** A handler's `info.key`. Rejects if Temporal has to be asked and does not answer. */
   async keyOf(task: Task): Promise<string> {
     const { workflowExecution: run, workflowType = '', activityId } = task.info;
-    if (!run) return activityId;
+    if (!run) return activityId.startsWith(MOVED.prefix) ? activityId.slice(MOVED.prefix.length) : activityId;
     const isSettled = !/^\d+$/.test(activityId) || OWN_WORKFLOW.test(workflowType) || OWN_IDS_HEADER in task.headers;
     return `${run.workflowId}/${isSettled ? '' : await this.#prefixOf(run.workflowId, run.runId)}${activityId}`;
   }

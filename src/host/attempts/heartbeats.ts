@@ -7,6 +7,7 @@ import { payloadFromText, payloadText } from '../../envelope/payload-text.ts';
 import { plainPayload } from '../../envelope/payloads.ts';
 import type { Task } from '../../temporal/tasks.ts';
 import { HEARTBEAT_THROTTLE_MS } from '../../temporal/workers.ts';
+import { unmarked } from '../limits/terms.ts';
 
 /** The longest that the SDK takes to deliver a heartbeat to a server that is well. */
 const DELIVERY_MS = HEARTBEAT_THROTTLE_MS.longest + 1000;
@@ -144,7 +145,8 @@ export class Heartbeats {
     const handle = client.activity.getHandle(info.activityId, info.activityRunId);
     const described = await handle.describe({ includeHeartbeatDetails: true });
     const stored = await described.getHeartbeatDetails<Payload>();
-    return stored && payloadText(stored);
+    const details = unmarked(stored);
+    return details && payloadText(details);
   }
 
   async #sendDirectly(): Promise<void> {
@@ -153,7 +155,8 @@ export class Heartbeats {
     try {
       for (let sent: string | undefined; sent !== this.#last; await sleep(PAUSE_MS)) {
         sent = this.#last as string;
-        await client.activity.heartbeat(info.taskToken, payloadFromText(sent));
+        const details = payloadFromText(sent);
+        await client.activity.heartbeat(info.taskToken, this.#task.wrap?.(details) ?? details);
       }
       this.#isSending = false;
     } catch {

@@ -19,7 +19,7 @@ import { UndoableAttempt } from './undoable-attempt.ts';
 const GIVEN_UP: ReadonlySet<string> = new Set(['deadline', 'cancelled', 'stopping']);
 
 export interface Reporting {
-  readonly dispatcher: Dispatcher;
+  readonly dispatcher: Pick<Dispatcher, 'dispatch'>;
   readonly server: TemporalServer;
   /** Gives an output as the JSON of a value reference. */
   readonly keep: ((output: Uint8Array) => Promise<string>) | undefined;

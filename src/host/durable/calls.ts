@@ -19,6 +19,7 @@ import type { Registry } from '../registry.ts';
 import type { TemporalLink } from '../temporal-link.ts';
 import type { CallPlan } from './call-workflow.ts';
 import { encodedForm, envelopeForm } from './forms.ts';
+import { resultOfCall } from './moves.ts';
 
 export interface DurableRequest {
   readonly input: Uint8Array;
@@ -124,13 +125,14 @@ export class DurableCalls {
   }
 
   /** Where a workflow makes the call, its worker routes it. */
-  readonly #startActivity: StartCall = async ({ client }, id, { activity, options }, args) => {
+  readonly #startActivity: StartCall = async (server, id, { activity, options }, args) => {
+    const { client } = server;
     const served = this.#registry.find(activity);
     const asked = { priority: {}, ...options, headers: {} };
     const { headers, ...routed } = served ? await this.#link.lanes.route({ served, args }, asked) : asked;
     const start = withHeaders({ ...routed, id, args, idReusePolicy: 'REJECT_DUPLICATE' as const }, headers);
     const handle = client.activity.getHandle<Payload>(id);
-    const wait: Wait = () => handle.result();
+    const wait: Wait = () => resultOfCall(server, id);
     if (await unlessStarted(client.activity.start(activity, start))) return { wait };
     return { wait, firstArguments: async () => (await handle.describe({ includeInput: true })).getInput<Payload[]>() };
   };

@@ -5,10 +5,11 @@
 // however many groups there are, and a group has one only while it makes calls. Any host serves any call on any lane.
 import type { Headers } from '@temporalio/client';
 import type { Payload, Priority, RetryPolicy } from '@temporalio/common';
-import { limitsOf } from '../../plugins/limits.ts';
 import { headerWith } from '../../temporal/headers.ts';
 import { MAX_LANES, RELAY_HEADER } from '../../temporal/names.ts';
 import type { Capabilities } from '../../temporal/server.ts';
+import { readArgument } from '../attempts/activity.ts';
+import { TERMS_HEADER, termsHeader, WAITING_FORM } from '../limits/terms.ts';
 import { NOT_IN_A_POOL, type Registry, type Served } from '../registry.ts';
 import { chooseLane } from './choice.ts';
 import { type LaneParts, LaneWorkers, type RelayServer } from './workers.ts';
@@ -43,9 +44,11 @@ export class Lanes {
   readonly service: string;
   readonly #registry: Registry;
   readonly #workers: LaneWorkers;
+  readonly #isPaused: (activity: string) => boolean;
   #groups: Groups | undefined;
 
-  constructor(parts: LaneParts) {
+  constructor(parts: LaneParts, isPaused: (activity: string) => boolean) {
+    this.#isPaused = isPaused;
     this.service = parts.service;
     this.#registry = parts.registry;
     this.#workers = new LaneWorkers(parts, (activity) => {
@@ -63,10 +66,10 @@ export class Lanes {
   /** Gives the terms on which a call goes to Temporal. A field that it leaves alone keeps its identity. */
   async route(call: RoutedCall, asked: CallTerms): Promise<CallTerms> {
     const { served, isRelayed } = call;
-    const priorityKey = asked.priority.priorityKey ?? limitsOf(served.plugin.descriptor, served.activity)?.priority;
-    const terms =
-      priorityKey === asked.priority.priorityKey ? asked : { ...asked, priority: { ...asked.priority, priorityKey } };
-    const taskQueue = await this.#laneFor(served);
+    const priority = await priorityOf(call, asked.priority);
+    const isApart = this.#isApart(served);
+    const terms = { ...(isApart ? inWaitingForm(asked) : asked), priority };
+    const taskQueue = await this.#laneFor(served, this.#groupOf(served));
     if (taskQueue === undefined) return terms;
     const relay = isRelayed && { [RELAY_HEADER]: headerWith({ activity: served.activity.name }) };
     return { ...terms, taskQueue, headers: relay ? { ...terms.headers, ...relay } : terms.headers };
@@ -107,19 +110,19 @@ export class Lanes {
     return this.#workers.stop();
   }
 
-  /** Whether an activity is a group of its own. Its calls then always take a lane, and never the service's queue. */
-  #isApart(_served: Served): boolean {
-    return false;
+  /** Whether its calls may have to wait. They then take the waiting form, and a lane, which no older host polls. */
+  #isApart({ limits, activity }: Served): boolean {
+    return Boolean(limits?.limits.length) || limits?.fairness !== undefined || this.#isPaused(activity.name);
   }
 
-  /** A plugin's name has no "/". */
+  /** A plugin's name has no "/". Activities that wait for the same things share a group. */
   #groupOf(served: Served): string {
-    return this.#isApart(served) ? `${served.plugin.name}/${served.activity.name}` : served.plugin.name;
+    const { plugin, activity } = served;
+    return this.#isApart(served) ? `${plugin.name}/${activity.limits ? activity.name : ''}` : plugin.name;
   }
 
-  async #laneFor(served: Served): Promise<string | undefined> {
+  async #laneFor(served: Served, group: string): Promise<string | undefined> {
     const workers = this.#workers;
-    const group = this.#groupOf(served);
     const isApart = group !== served.plugin.name;
     if (isApart && !this.#homes().has(group)) this.regroup();
     const home = this.#homes().get(group);
@@ -147,4 +150,31 @@ export class Lanes {
     this.#workers.grow(Math.min(groups.size, MAX_LANES));
     return this.#groups.homes;
   }
+}
+
+function inWaitingForm(asked: CallTerms): CallTerms {
+  const { startToCloseTimeout: startToCloseMs = 0, heartbeatTimeout: heartbeatMs = 0, retry, headers } = asked;
+  const attempts = Number.isFinite(retry?.maximumAttempts) ? retry!.maximumAttempts! : 0;
+  return {
+    ...asked,
+    startToCloseTimeout: WAITING_FORM.startToCloseMs,
+    heartbeatTimeout: WAITING_FORM.heartbeatMs,
+    retry: { ...retry, maximumAttempts: Infinity },
+    headers: { ...headers, [TERMS_HEADER]: termsHeader({ startToCloseMs, heartbeatMs, attempts }) },
+  };
+}
+
+/** The caller's, with the descriptor's for what it leaves out. The host keeps to both whether or not the server does. */
+async function priorityOf({ served, args, isRelayed }: RoutedCall, asked: Priority): Promise<Priority> {
+  const { limits, activity } = served;
+  if (limits?.priority === undefined && limits?.fairness === undefined) return asked;
+  const given = isRelayed || activity.contract.calling ? undefined : readArgument([...args]);
+  const readKey = async (pointer: string, input: Uint8Array): Promise<string | undefined> =>
+    (await (await import('../limits/keys.ts')).keysOf(input, activity.contract, [pointer]).catch(() => []))[0];
+  const isKeyed = limits.fairness !== undefined && given !== undefined && 'call' in given;
+  return {
+    ...asked,
+    priorityKey: asked.priorityKey ?? limits.priority,
+    fairnessKey: isKeyed ? await readKey(limits.fairness, given.call.payload) : asked.fairnessKey,
+  };
 }

@@ -73,6 +73,11 @@ export interface Context<Config = Record<string, unknown>, Memo = unknown> exten
   readonly heartbeat: (...details: unknown[]) => void;
   /** The arguments of the last `heartbeat` of an earlier attempt, or `[]`. */
   readonly heartbeatDetails: readonly unknown[];
+  /**
+   * Waits for a further turn under the activity's `throttle`, for a handler that sends more than one request. With
+   * `retryAfterMs`, no call under that throttle begins for so long. Gives false, at once, if there is no throttle.
+   */
+  readonly waitForThrottle: (retryAfterMs?: number) => Promise<boolean>;
   /** Calls what is bound to one of the plugin's hooks. While it waits, the call does not count against `concurrency`. */
   readonly callHook: <Name extends NameIn<Hooks>>(
     name: Name,

@@ -67,6 +67,7 @@ export interface CallOrigin {
   readonly quotesIntegers?: boolean;
   /** Set for a call that Temporal retries: heartbeats matter, and the call is never refused for load. */
   readonly durable?: boolean;
+  readonly isThrottled?: boolean;
   /** JSON text, or with `headers` the text of any payload. */
   readonly heartbeatDetails?: string;
   /** The JSON of the `Info` of the Temporal task that this is. */
@@ -106,6 +107,8 @@ export const HEAD_SIZE = 4;
 
 /** A listener's `emit` travels as a call of this hook. */
 export const EMIT = '(emit)';
+/** So does `waitForThrottle`. Its input is a number of milliseconds. */
+export const THROTTLE = '(throttle)';
 
 /** A handler's `callHook`. */
 export interface HookRequest extends HandlerHookOptions {

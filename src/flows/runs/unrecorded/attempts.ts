@@ -5,7 +5,7 @@ import { REAL_TIMERS, type Timers } from '../../../common/timers.ts';
 import type { AttemptEnd } from '../../../host/attempts/attempt-end.ts';
 import { HeartbeatLimit } from '../../../host/attempts/heartbeats.ts';
 import { type EndListener, UndoableAttempt } from '../../../host/attempts/undoable-attempt.ts';
-import type { CallRequest, Dispatcher } from '../../../host/dispatcher.ts';
+import { type CallRequest, type Dispatcher, type Gate, refusalOf } from '../../../host/dispatcher.ts';
 import type { Served } from '../../../host/registry.ts';
 import type { CallHandle } from '../../../plugins/threads/pool.ts';
 import { type BodyCheck, type CallOrigin, UNCHECKED } from '../../../plugins/threads/protocol.ts';
@@ -21,7 +21,7 @@ const CANCELLED: Failure = { code: 'cancelled', message: 'the run was cancelled'
 
 export interface CallingRun {
   readonly id: string;
-  readonly dispatcher: Pick<Dispatcher, 'find' | 'dispatch'>;
+  readonly dispatcher: Pick<Dispatcher, 'find' | 'dispatch'> & Partial<Pick<Dispatcher, 'gate'>>;
   readonly timers?: Timers;
   readonly provenance: Provenance;
   readonly calls: OpenCalls;
@@ -45,7 +45,7 @@ export class Attempts {
   #lastBeat: string | undefined;
   #isCancelled = false;
   #handle: CallHandle | undefined;
-  /** Set during a back-off, which it cancels. */
+  /** Set during a back-off or a wait for a limit, which it cancels. */
   #retry: (() => void) | undefined;
 
   constructor(run: CallingRun, call: StepCall, listener: CallListener, written?: WrittenInput) {
@@ -71,17 +71,40 @@ export class Attempts {
   }
 
   start(): void {
-    const { id, dispatcher, provenance } = this.#run;
-    const { target, label, attempts } = this.#call;
+    const { dispatcher } = this.#run;
     this.#retry = undefined;
     this.#attempt += 1;
     // Another part of the input may have read the body.
     if (this.#run.uncheckedBody?.refusal) return this.#settle(CANCELLED);
-    const served = dispatcher.find(target.activity);
+    const served = dispatcher.find(this.#call.target.activity);
     if ('code' in served) return this.#settle(served);
+    const gate = served.limits?.limits.length ? dispatcher.gate : undefined;
     // A bad body must not wait for a place in order to be refused.
-    if (this.#unchecked && served.plugin.held >= served.plugin.descriptor.bounds.concurrency)
+    if (this.#unchecked && (gate || served.plugin.held >= served.plugin.descriptor.bounds.concurrency))
       return this.#settle(UNCHECKED);
+    if (gate) void this.#awaitTurn(gate, served);
+    else this.#dispatch(dispatcher, served);
+  }
+
+  /** As for a recorded run, the attempt's time begins with its turn. */
+  async #awaitTurn(gate: Gate, served: Served): Promise<void> {
+    const waiting = new AbortController();
+    this.#retry = () => waiting.abort();
+    const turn = await gate.wait(served, {
+      input: this.#input,
+      at: Date.now(),
+      priority: this.#call.attempts.priority,
+      signal: waiting.signal,
+    });
+    if (waiting.signal.aborted) return 'giveUp' in turn ? turn.giveUp() : undefined;
+    this.#retry = undefined;
+    if ('dispatch' in turn) this.#dispatch(turn, served);
+    else this.#settle('code' in turn ? turn : refusalOf(turn));
+  }
+
+  #dispatch(dispatcher: Pick<Dispatcher, 'dispatch'>, served: Served): void {
+    const { id, provenance } = this.#run;
+    const { label, attempts } = this.#call;
     const origin: Writable<CallOrigin> = {
       binding: provenance.flow,
       step: label,
@@ -110,11 +133,11 @@ export class Attempts {
       this.#lastBeat = details ?? this.#lastBeat;
       this.#heartbeats?.beat();
     };
-    if (this.#call.hasUndo) this.#handle = this.#follow(served, request);
+    if (this.#call.hasUndo) this.#handle = this.#follow(dispatcher, served, request);
     else this.#handle = dispatcher.dispatch(served, request, (outcome) => this.#settle(outcome));
   }
 
-  #follow(served: Served, request: CallRequest): CallHandle {
+  #follow(dispatcher: Pick<Dispatcher, 'dispatch'>, served: Served, request: CallRequest): CallHandle {
     const attempt = this.#attempt;
     const note = ({ state, output }: AttemptEnd<Uint8Array>): void =>
       this.#run.noteAttempt(this.#call.label, attempt, { state, output: output && new Raw(output) });
@@ -125,7 +148,7 @@ export class Attempts {
         this.#settle(outcome);
       },
     };
-    return new UndoableAttempt(this.#run.dispatcher, served, request, listener, this.#run.timers);
+    return new UndoableAttempt(dispatcher, served, request, listener, this.#run.timers);
   }
 
   #settle(outcome: Outcome): void {

@@ -9,7 +9,7 @@ import { traceFields } from '../../../envelope/trace.ts';
 import { withGettersRead } from '../../../schema/prepare-input.ts';
 import type { Context, Emitted, Info, ListenerContext, Log, PluginContext } from '../../author/context.ts';
 import { hookErrorOf } from '../../author/hooks.ts';
-import { type CallOrigin, EMIT, type HookRequest, type Program } from '../protocol.ts';
+import { type CallOrigin, EMIT, type HookRequest, type Program, THROTTLE } from '../protocol.ts';
 import type { CallCodec, CheckedBody } from './codec.ts';
 import type { ImportedPlugin } from './import-plugin.ts';
 import { type CallSecrets, createLog } from './log.ts';
@@ -224,6 +224,15 @@ export class CallContext implements Context {
     return async (hook, input, { key, timeoutMs, metadata } = {}) => {
       const json = writeJson(withGettersRead(call.scope.program.hookInputs[hook], input ?? {}));
       return call.scope.hooks.ask(call, { hook, input: json, key, timeoutMs, metadata }) as Promise<never>;
+    };
+  }
+
+  get waitForThrottle(): Context['waitForThrottle'] {
+    const call = this.#call;
+    return async (retryAfterMs = 0) => {
+      if (!call.origin?.isThrottled) return false;
+      const input = String(Number.isFinite(retryAfterMs) && retryAfterMs > 0 ? retryAfterMs : 0);
+      return (await call.scope.hooks.ask(call, { hook: THROTTLE, input })) === true;
     };
   }
 

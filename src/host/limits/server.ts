@@ -1,0 +1,101 @@
+// The way to the `RiserLimit` workflows of a service, and the worker that runs them.
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { ApplicationFailure, Payload } from '@temporalio/common';
+import { plainPayload, plainText } from '../../envelope/payloads.ts';
+import type { Logger } from '../../telemetry/log.ts';
+import { idPart, limitQueueOf } from '../../temporal/names.ts';
+import { ignoringMissing, isMissing, read, unlessStarted } from '../../temporal/requests.ts';
+import { reasonOf } from '../../temporal/server.ts';
+import { SideWorkers } from '../../temporal/workers.ts';
+import type { TemporalLink } from '../temporal-link.ts';
+import { type Answer, LIMIT, type Summary, type Sync } from './protocol.ts';
+import type { Transport } from './session.ts';
+
+const BUSY_MS = 50;
+const REMIND_MS = 30_000;
+
+export class LimitServer {
+  readonly #link: TemporalLink;
+  readonly #service: string;
+  readonly #log: Logger;
+  /** Not the link's, which stop when a drain begins. Calls that are still running must renew their places. */
+  readonly #workers: SideWorkers;
+  #warnedAt = 0;
+
+  constructor(link: TemporalLink, service: string, log: Logger) {
+    this.#link = link;
+    this.#service = service;
+    this.#log = log;
+    this.#workers = new SideWorkers(link.server, log);
+  }
+
+  async start(): Promise<void> {
+    const workflowBundle = { code: await this.#link.ownBundle() };
+    // When a host dies, the others must be heard again well before their leases run out.
+    const options = { taskQueue: limitQueueOf(this.#service), workflowBundle, stickyQueueScheduleToStartTimeout: 2000 };
+    await this.#workers.set('limits', options);
+    void this.#link.connected.then(() => this.#workers.keepUp());
+  }
+
+  stop(): Promise<void> {
+    return this.#workers.stop();
+  }
+
+  transportTo(shard: string): Transport {
+    return (sync) => this.#send(this.#idOf(shard), sync);
+  }
+
+  /** A sync has failed, and is sent again. */
+  noteError(error: unknown): void {
+    if (this.#link.server.closing.aborted || !this.#link.capabilities) return;
+    void this.#workers.keepUp();
+    if (Date.now() - this.#warnedAt < REMIND_MS) return;
+    this.#warnedAt = Date.now();
+    this.#log.warn('a limit cannot be reached in Temporal, so its calls wait: %s', reasonOf(error));
+  }
+
+  /** A query is billed, and a closed workflow would be replayed for it, so only an open one is asked. */
+  summaryOf(shard: string): Promise<Summary | undefined> {
+    const { server } = this.#link;
+    const handle = server.client.workflow.getHandle(this.#idOf(shard));
+    const ask = async (): Promise<Summary | undefined> =>
+      (await handle.describe()).status.name === 'RUNNING'
+        ? valueIn(await handle.query<Payload>(LIMIT.query))
+        : undefined;
+    return read(server, () => ask().catch(ignoringMissing));
+  }
+
+  #idOf(shard: string): string {
+    return `limit/${idPart(this.#service)}/${shard}`;
+  }
+
+  async #send(workflowId: string, sync: Sync): ReturnType<Transport> {
+    const { server } = this.#link;
+    const { workflow } = server.client;
+    const args = [plainPayload(JSON.stringify(sync))] as [Payload];
+    const update = { args, updateId: randomUUID(), waitForStage: 'ACCEPTED' } as const;
+    const start = {
+      workflowId,
+      taskQueue: limitQueueOf(this.#service),
+      args: [plainPayload(JSON.stringify({ format: LIMIT.format }))],
+      workflowTaskTimeout: 5000,
+    };
+    const accepted = await server.ask(async () => {
+      for (;;) {
+        try {
+          return await workflow.getHandle(workflowId).startUpdate<Payload, [Payload]>(LIMIT.update, update);
+        } catch (error) {
+          if (((error as Error).cause as ApplicationFailure | undefined)?.type === LIMIT.busy) await sleep(BUSY_MS);
+          else if (isMissing(error)) await unlessStarted(workflow.start(LIMIT.workflow, start));
+          else throw error;
+        }
+      }
+    });
+    return { answer: server.until([], () => accepted.result()).then(valueIn<Answer>) };
+  }
+}
+
+function valueIn<Value>(payload: Payload): Value {
+  return JSON.parse(plainText(payload)!) as Value;
+}
