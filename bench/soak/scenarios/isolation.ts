@@ -14,8 +14,8 @@ import { until } from '../until.ts';
 
 const BACKLOG = { full: 500, short: 40 };
 const TIMED_CALLS = { full: 30, short: 10 };
-const SPARE_CALLS = 80;
-const SENT_AT_ONCE = 5;
+const SPARE_CALLS = 40;
+const SENT_AT_ONCE = 10;
 const PAUSE_MS = 200;
 const MOST_TIMES_IDLE = 2;
 
