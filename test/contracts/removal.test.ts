@@ -127,7 +127,7 @@ beforeAll(async () => {
     const [{ body: runs }, { body: schedules }, calls] = await Promise.all([
       site.host.request('/v1/runs?status=running'),
       site.host.request('/v1/schedules'),
-      site.temporal.activity.count(`TaskQueue = "${site.service}"`),
+      site.temporal.activity.count(`ActivityId = "${site.service}/Slow/1"`),
     ]);
     return (
       [run, closes, follows].every((id) => runs.runs.some((each: Json) => each.id === id)) &&
