@@ -1,6 +1,7 @@
 // Reads what waits in a service. Temporal is asked only when somebody looks, and nobody waits long for its answer.
+import { remember } from '../common/memo.ts';
 import { within } from '../common/timers.ts';
-import type { Limits } from '../host/limits/limits.ts';
+import type { Held, Limits } from '../host/limits/limits.ts';
 import type { Registry } from '../host/registry.ts';
 import type { TemporalLink } from '../host/temporal-link.ts';
 import type { Temporal } from '../host/temporal.ts';
@@ -8,7 +9,7 @@ import type { Backlogs, LimitBacklog, QueueBacklog } from '../resources/backlogs
 import type { Settings } from '../settings/settings.ts';
 import { flowQueueOf } from '../temporal/names.ts';
 
-const FRESH_MS = 3000;
+const FRESH_MS = 5000;
 const PATIENCE_MS = 1000;
 /** An answer that came too late for one scrape serves the next. */
 const USABLE_MS = 90_000;
@@ -38,13 +39,18 @@ export class BacklogReader {
   async read(): Promise<Backlogs> {
     const { link, state } = this.#parts.temporal;
     const now = new Date().toISOString();
-    if (state === 'off') return { at: now, queues: [], limits: [], pauses: [] };
+    if (state === 'off') return { at: now, queues: [], limits: this.#heldForLimits(), pauses: [] };
     if (!link?.capabilities) return { at: now, pauses: link?.pauses.all ?? [] };
-    const [queues, limits] = await Promise.all([
+    const [queues, lines] = await Promise.all([
       this.#queues.get(() => this.#readQueues(link)),
       this.#limits.get(() => this.#readLimits()),
     ]);
-    return { at: queues?.at ?? now, queues: queues?.value, limits: limits?.value, pauses: link.pauses.all };
+    return {
+      at: queues?.at ?? now,
+      queues: queues && [...queues.value, ...this.#heldForThreads()],
+      limits: lines?.value,
+      pauses: link.pauses.all,
+    };
   }
 
   #readQueues(link: TemporalLink): Promise<QueueBacklog[]> {
@@ -64,12 +70,45 @@ export class BacklogReader {
   }
 
   async #readLimits(): Promise<LimitBacklog[]> {
-    const lines = await this.#parts.limits.lines();
-    return lines.map(({ limit, owner, waiting, running, oldestAt }) => {
-      const since = oldestAt === undefined ? undefined : new Date(oldestAt).toISOString();
-      return { limit, owner, waiting, oldestAt: since, ...(limit === 'maxRunning' && { running }) };
-    });
+    return (await this.#parts.limits.lines()).map(({ limit, owner, waiting, running, oldestAt }) => ({
+      limit,
+      owner,
+      waiting,
+      running: limit === 'maxRunning' ? running : undefined,
+      oldestAt: oldestAt === undefined ? undefined : new Date(oldestAt).toISOString(),
+    }));
   }
+
+  /** A host without Temporal keeps its limits by itself. */
+  #heldForLimits(): LimitBacklog[] {
+    return this.#parts.limits
+      .held()
+      .flatMap((held) =>
+        held.limit === 'concurrency'
+          ? []
+          : { limit: held.limit, owner: held.activity, ...countOf([held]), isOfHost: true },
+      );
+  }
+
+  /** A limited call that has its turn waits in the host for its plugin's `concurrency`, which more hosts add to. */
+  #heldForThreads(): QueueBacklog[] {
+    const byPlugin = new Map<string | undefined, Held[]>();
+    for (const held of this.#parts.limits.held())
+      if (held.limit === 'concurrency')
+        remember(byPlugin, this.#parts.registry.find(held.activity)?.plugin.name, () => []).push(held);
+    return [...byPlugin].map(([plugin, all]) => ({
+      kind: 'host',
+      queue: 'host',
+      plugin,
+      ...countOf(all),
+      isOfHost: true,
+    }));
+  }
+}
+
+function countOf(all: readonly Held[]): Pick<QueueBacklog, 'waiting' | 'oldestAt'> {
+  const oldestAt = new Date(Math.min(...all.map((held) => held.oldestAt))).toISOString();
+  return { waiting: all.reduce((sum, { calls }) => sum + calls, 0), oldestAt };
 }
 
 async function backlogOf(

@@ -1,4 +1,4 @@
-// What waits in a service, and why. Every host of the service gives the same answer. Times are ISO 8601 in UTC.
+// What waits in a service, and why. Times are ISO 8601 in UTC.
 import { remember } from '../common/memo.ts';
 
 /** An activity whose durable calls wait, on every host, until an operator resumes it. */
@@ -23,12 +23,14 @@ interface Backlog {
   waiting: number;
   /** Since when the oldest has waited. */
   oldestAt?: string;
+  /** It counts only what the host that answers is holding. Any other is the whole service's. */
+  isOfHost?: true;
 }
 
-/** What waits in one of Temporal's queues for a free host. Temporal's counts are approximate. */
+/** What waits for a free host. Temporal's counts are approximate. */
 export interface QueueBacklog extends Backlog {
   queue: string;
-  kind: 'lane' | 'service' | 'flows';
+  kind: 'lane' | 'service' | 'flows' | 'host';
   /** The heaviest user of a lane. */
   plugin?: string;
 }
@@ -60,10 +62,17 @@ export interface BacklogRow extends Backlog {
 /** Only those in which something waits, the oldest first. */
 export function backlogRows({ queues = [], limits = [] }: Backlogs): BacklogRow[] {
   const rows = [
-    ...queues.map((each) => ({ ...each, name: nameOf(each), waitsFor: 'a free host' })),
+    ...queues.map((each) => ({
+      ...each,
+      name: nameOf(each),
+      waitsFor: each.isOfHost ? 'its concurrency' : 'a free host',
+    })),
     ...limits.map((each) => ({ ...each, name: each.owner, waitsFor: `its ${each.limit}` })),
   ];
-  return rows.filter(({ waiting }) => waiting > 0).sort((a, b) => (a.oldestAt ?? '~').localeCompare(b.oldestAt ?? '~'));
+  return rows
+    .filter(({ waiting }) => waiting > 0)
+    .map((row) => (row.isOfHost ? { ...row, waitsFor: `${row.waitsFor}, on this host` } : row))
+    .sort((a, b) => (a.oldestAt ?? '~').localeCompare(b.oldestAt ?? '~'));
 }
 
 function nameOf({ kind, queue, plugin }: QueueBacklog): string {

@@ -132,6 +132,7 @@ export interface RunStep {
   scheduledAt: string;
   startedAt?: string;
   endedAt?: string;
+  /** Absent for a call that may have waited for a limit or a pause: a history does not hold its real number. */
   attempts?: number;
   failure?: FailureListing;
   child?: RunReference;

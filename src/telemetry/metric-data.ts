@@ -157,7 +157,6 @@ function pluginMetrics({ metrics, registry }: MetricSources, make: MetricFactory
   ];
 }
 
-/** These are the whole service's, so every host reports the same. */
 function backlogMetrics(backlogs: Backlogs, { service }: Settings, make: MetricFactory): MetricData[] {
   const { at, queues = [], limits = [], pauses } = backlogs;
   const ageOf = (oldestAt = at): number => Math.max(0, Date.parse(at) - Date.parse(oldestAt)) / 1000;

@@ -13,11 +13,13 @@ const service = new Service({
     {
       activities: {
         Charge: { throttle: { calls: 5, per: '1s', key: '/customer' }, priority: 2 },
+        Rare: { throttle: { calls: 1, per: '1h' } },
         Hidden: { private: true },
       },
       workflows: { Calls: { expose: 'activity' }, Astray: {} },
     },
     `export const Charge = () => ({});
+     export const Rare = () => ({});
      export const Hidden = () => ({});
      export const Ping = () => ({});`,
   ),
@@ -81,6 +83,28 @@ describe('pausing', () => {
 test('a run says that its call waits for a host', async () => {
   const id = await service.open('Astray', 'astray');
   expect((await service.cli('runs', 'show', id)).stdout).toMatch(/Ping +attempt 1 of 3 +waits for a free host/);
+});
+
+test('calls that wait for a limit or a pause show so, with no attempt used, and ask for no more hosts', async () => {
+  const { client } = service;
+  const first = await client.workflows.start('Calls', { name: 'Rare' });
+  await client.runs.result(first.id);
+  expect((await client.runs.get(first.id)).timeline[0]).not.toHaveProperty('attempts');
+  const waits = { Rare: 'the throttle of Rare', Pay: 'the end of the pause of Pay' };
+  const shown = Object.entries(waits).map(async ([name, waitsFor]) => {
+    const { id } = await client.workflows.start('Calls', { name });
+    await expect
+      .poll(() => client.runs.get(id), PATIENCE)
+      .toMatchObject({ pending: [{ waitsFor, attempt: 1, maxAttempts: 3 }] });
+    expect((await client.runs.get(id)).pending[0]).not.toHaveProperty('lastFailure');
+  });
+  await Promise.all(shown);
+  const series = async () => (await metrics()).match(/^riser_limit_calls\{owner="(?:Rare|Pay)".*\} 1$/gm);
+  await expect.poll(series, PATIENCE).toHaveLength(2);
+  const { stdout } = await service.cli('ls');
+  expect(stdout).toMatch(/^Rare +its throttle +1 /m);
+  expect(stdout).toMatch(/^Pay +its pause +1 /m);
+  await expect.poll(metrics, PATIENCE).not.toMatch(/^riser_backlog_age\{.*\} [1-9]/m);
 });
 
 test('a backlog shows with its age', async () => {

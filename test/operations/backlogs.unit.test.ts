@@ -9,7 +9,7 @@ test('all who look share one request, and its answer or its failure for a while'
   const ask = vi.fn().mockResolvedValueOnce(1).mockRejectedValue(new Error('away'));
   expect(await Promise.all([recent.get(ask), recent.get(ask)])).toMatchObject([{ value: 1 }, { value: 1 }]);
   expect(await recent.get(ask)).toMatchObject({ value: 1 });
-  vi.advanceTimersByTime(5000);
+  vi.advanceTimersByTime(10_000);
   expect([await recent.get(ask), await recent.get(ask)]).toEqual([undefined, undefined]);
   expect(ask).toHaveBeenCalledTimes(2);
 });

@@ -7,6 +7,7 @@ import { type Answer, onHost, took, toTheSecond } from '../operator.ts';
 import { counted, firstLine, heading, paint, plain, table } from '../output.ts';
 
 const NAMES_SHOWN = 3;
+const OLD_MS = 15_000;
 
 export function addPauses(program: Command): void {
   const named = (verb: string, description: string): Command =>
@@ -60,9 +61,11 @@ export function backlogLines(backlogs: Backlogs): string[] {
   ]);
   const titled = (titles: string[], rows: string[][]): string[] =>
     rows.length > 0 ? ['', ...table([heading(...titles), ...rows])] : [];
+  const isOld = waiting.length > 0 && Date.now() - Date.parse(at) > OLD_MS;
   return [
     ...titled(['PAUSED', 'PLUGIN', 'SINCE', 'BY', 'NOTE'], paused),
     ...titled(['BACKLOG', 'WAITS FOR', 'CALLS', 'OLDEST'], waiting),
+    ...(isOld ? [paint('dim', `As of ${toTheSecond(at)}, since Temporal is slow to answer.`)] : []),
     ...(queues && limits ? [] : ['', paint('dim', 'Temporal has not answered in time, so backlogs may be missing.')]),
   ];
 }

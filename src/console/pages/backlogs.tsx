@@ -54,7 +54,7 @@ export function Waiting({ of, activities = [] }: { of?: Subject; activities?: re
         <Paused key={group.activities[0]} {...group} />
       ))}
       {rows.length > 0 && (
-        <Card title="Backlogs" aside="On all hosts">
+        <Card title="Backlogs">
           <Table
             label="Backlogs"
             rows={rows}

@@ -1,27 +1,18 @@
 // Temporal's runs, attempts, failures and histories, as Riser's API shows them.
-import type { WorkflowExecutionDescription, WorkflowExecutionInfo } from '@temporalio/client';
+import type { WorkflowExecutionInfo } from '@temporalio/client';
 import type { ProtoFailure } from '@temporalio/common';
 import { optionalTsToMs } from '@temporalio/common/time';
 import { formatDuration } from '../../common/quantities.ts';
 import { FLOW_WORKFLOWS } from '../../flows/runs/recorded/protocol.ts';
+import { termsIn, WAITING_TYPE } from '../../host/limits/terms.ts';
 import type { ShownPayloads } from '../../host/shown-payloads.ts';
-import type {
-  FailureListing,
-  PendingAttempt,
-  RunEvent,
-  RunHistory,
-  RunListing,
-  RunStatus,
-  RunStep,
-} from '../../resources/runs.ts';
+import type { FailureListing, RunEvent, RunHistory, RunListing, RunStatus, RunStep } from '../../resources/runs.ts';
 import { type Attributes, type HistoryEvent, readEvent, referenceOf, timeOf } from '../../temporal/history.ts';
 import { STATUS_NAMES } from '../../temporal/open-runs.ts';
 
 type RawRun = WorkflowExecutionInfo['raw'];
-type RawAttempt = NonNullable<WorkflowExecutionDescription['raw']['pendingActivities']>[number];
 
 const STATUSES = Object.keys(STATUS_NAMES) as RunStatus[];
-const ATTEMPT_STATES = ['unknown', 'scheduled', 'started', 'cancelling', 'paused', 'pausing'];
 const TIMEOUTS = ['', 'StartToClose', 'ScheduleToStart', 'ScheduleToClose', 'Heartbeat'];
 
 const MAX_SHOWN_BYTES = 64 * 1024;
@@ -68,34 +59,11 @@ export function statusOf(run: RawRun | null | undefined): RunStatus {
   return STATUSES[(run?.status ?? 1) - 1] ?? 'running';
 }
 
-export function pendingAttempt(attempt: RawAttempt, isPaused: (activity: string) => boolean): PendingAttempt {
-  const activity = attempt.activityType?.name ?? '';
-  const state = ATTEMPT_STATES[attempt.state ?? 0] ?? 'unknown';
-  const nextAttemptAt = timeOf(attempt.nextAttemptScheduleTime);
-  const cause = nextAttemptAt
-    ? 'the delay before a retry'
-    : isPaused(activity)
-      ? `the pause of ${activity}`
-      : 'a free host';
-  return {
-    activity,
-    activityId: attempt.activityId ?? '',
-    state,
-    waitsFor: state === 'scheduled' ? cause : undefined,
-    attempt: attempt.attempt ?? 1,
-    maxAttempts: attempt.maximumAttempts || undefined,
-    startedAt: timeOf(attempt.lastStartedTime),
-    heartbeatAt: timeOf(attempt.lastHeartbeatTime),
-    nextAttemptAt,
-    lastFailure: failureListing(attempt.lastFailure),
-    worker: attempt.lastWorkerIdentity || undefined,
-  };
-}
-
 /** The wrappers that say only "an activity failed" or "a child failed" are left out. */
 export function failureListing(failure: ProtoFailure | null | undefined): FailureListing | undefined {
   if (!failure) return undefined;
-  const cause = failureListing(failure.cause);
+  const hadOnlyWaited = failure.timeoutFailureInfo && failure.cause?.applicationFailureInfo?.type === WAITING_TYPE;
+  const cause = hadOnlyWaited ? undefined : failureListing(failure.cause);
   if (cause && (failure.activityFailureInfo ?? failure.childWorkflowExecutionFailureInfo)) return cause;
   // A run ends for good with a copy of its cause that is marked as final.
   const isCopy =
@@ -121,6 +89,8 @@ export async function readHistory(
 ): Promise<RunHistory> {
   const steps = new Map<number, RunStep>();
   const shownSteps = new Set<RunStep>();
+  /** The calls whose attempts Temporal has not counted right, since it counts their waits too. */
+  const uncounted = new Set<RunStep | undefined>();
   const history: RunEvent[] = [];
   for await (const event of events) {
     if (history.length === limit) return { history, timeline: [...shownSteps], next: history.at(-1)?.id };
@@ -128,6 +98,10 @@ export async function readHistory(
     const shown = { id: Number(event.eventId), at: timeOf(event.eventTime) ?? '', type };
     await payloads.decode(attributes.failure ?? attributes.outcome?.failure);
     const step = stepOf(shown, attributes, steps);
+    const hasWaited =
+      event.activityTaskStartedEventAttributes?.lastFailure?.applicationFailureInfo?.type === WAITING_TYPE;
+    if (hasWaited || termsIn(event.activityTaskScheduledEventAttributes?.header?.fields)) uncounted.add(step);
+    if (step && uncounted.has(step)) step.attempts = undefined;
     const [role, payload] = attributes.result
       ? (['output', attributes.result.payloads?.[0]] as const)
       : (['input', attributes.input?.payloads?.at(-1)] as const);

@@ -31,7 +31,8 @@ import { pagesOf, read } from '../../temporal/requests.ts';
 import type { TemporalServer } from '../../temporal/server.ts';
 import { secretsOfRun } from '../../workflows/run-secrets.ts';
 import { FlowSecrets, secretSourceOf } from './flow-secrets.ts';
-import { failureListing, pendingAttempt, readHistory, runListing } from './listings.ts';
+import { failureListing, readHistory, runListing } from './listings.ts';
+import { pendingAttempts } from './pending.ts';
 
 /** Without `runId`, the latest run of the id. */
 export type RunName = Pick<RunReference, 'id'> & Partial<RunReference>;
@@ -105,8 +106,9 @@ export class RunReader {
     ]);
     const attempts = run.raw.pendingActivities ?? [];
     await Promise.all(attempts.map(({ lastFailure }) => payloads.decode(lastFailure)));
-    const pending = attempts.map((each) =>
-      pendingAttempt(each, (activity) => this.#parts.temporal.link!.pauses.has(activity)),
+    const { pauses } = this.#parts.temporal.link!;
+    const pending = await pendingAttempts(attempts, this.#events(run), this.#server, (activity) =>
+      pauses.has(activity),
     );
     const waits = ending.stuckOn ? undefined : await this.waitsOf(run, input);
     const isInLine = !ending.stuckOn && turnOfRun(listing)?.state === 'waiting';
