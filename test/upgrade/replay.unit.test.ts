@@ -23,6 +23,7 @@ const KEY = new SealingCodec({ keys: [Buffer.alloc(32, 7)], isRequired: false })
 const BUNDLES: Record<string, (service: string) => Promise<string>> = {
   flows: () => ownBundle(),
   lines: () => ownBundle(),
+  limits: () => ownBundle(),
   calls: () => ownBundle(),
   hooks: () => ownBundle(),
   async plugins(service) {

@@ -76,9 +76,12 @@ export async function serveTask(
     counted ??= new CountedTask(task, server);
     const waiting = { ...call, isJoined: call.origin.headers !== undefined, timeLeftMs: deadline - Date.now() };
     const permit = await awaitTurn({ ...parts, gate }, counted, waiting);
+    const arrived = { ...parts, hasArrived: true, hasOwnTimeOuts: counted.terms !== undefined };
+    // A flow must hear that the attempt never began.
+    if (task.cancellation && 'code' in permit) return await attempt(arrived, counted, call, deadline, errorOf);
     if ('code' in permit) throw errorOf(permit);
     if (counted.terms) deadline = Date.now() + timeLeft(counted.info);
-    const permitted = { ...parts, slots: undefined, dispatcher: permit, hasOwnTimeOuts: counted.terms !== undefined };
+    const permitted = { ...arrived, dispatcher: permit };
     const asCounted = { ...call, task: call.task && { ...call.task, info: counted.info } };
     return await attempt(permitted, counted, asCounted, deadline, errorOf).finally(() => permit.giveUp());
   } catch (error) {
@@ -90,6 +93,8 @@ export async function serveTask(
 
 interface AttemptParts extends Omit<TaskParts, 'dispatcher'> {
   readonly dispatcher: Pick<Dispatcher, 'dispatch'>;
+  /** The worker's slots have been told of the task. */
+  readonly hasArrived?: boolean;
   /** Temporal does not know the task's time-outs. */
   readonly hasOwnTimeOuts?: boolean;
 }
@@ -133,7 +138,8 @@ async function runAttempt(
   timeoutMs: number,
 ): Promise<Outcome> {
   const { info } = task;
-  const leave = parts.slots?.taskArrived(served.plugin, Math.min(timeoutMs, info.heartbeatTimeoutMs || Infinity));
+  const allowedMs = Math.min(timeoutMs, info.heartbeatTimeoutMs || Infinity);
+  const leave = parts.hasArrived ? undefined : parts.slots?.taskArrived(served.plugin, allowedMs);
   const release = parts.slots?.admission.bytes.take(given.input.length);
 
   let handle: CallHandle | undefined;

@@ -1,5 +1,5 @@
 // Makes a task wait for its activity's limits, or for the end of a pause.
-import { CancelledFailure, type Info } from '@temporalio/activity';
+import type { Info } from '@temporalio/activity';
 import type { Payload } from '@temporalio/common';
 import type { Failure } from '../../common/failure.ts';
 import { splitPayloads } from '../../envelope/payload-text.ts';
@@ -56,8 +56,7 @@ export async function awaitTurn(
     onWait: (waitsFor) => task.noteWait(waitsFor),
   });
   if ('waitsFor' in turn) throw await task.handBack(turn);
-  if ('code' in turn && turn.code !== 'cancelled') return turn;
-  if ('code' in turn) throw new CancelledFailure(task.cancellation?.reason ?? 'CANCELLED');
+  if ('code' in turn) return turn;
   try {
     await task.begin();
     return turn;

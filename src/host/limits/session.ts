@@ -8,7 +8,7 @@ const MARGIN_MS = 3000;
 const MAX_CHANGES = 1000;
 const RETRY_MS = 400;
 /** A quick call ends within this, and its release then does the work of a further sync. */
-const LISTEN_AFTER_MS = 25;
+const LISTEN_AFTER_MS = { waiting: 25, placed: 500 };
 
 /** Resolves once the ledger has the sync. Its answer may take until there is news. */
 export type Transport = (sync: Sync) => Promise<{ readonly answer: Promise<Answer> }>;
@@ -123,7 +123,7 @@ export class Session {
     if (this.#timer && this.#timer.at <= at) return;
     clearTimeout(this.#timer?.handle);
     this.#timer = { at, handle: setTimeout(() => void this.#sync(), ms) };
-    if (ms > LISTEN_AFTER_MS) this.#timer.handle.unref();
+    if (ms > LISTEN_AFTER_MS.waiting) this.#timer.handle.unref();
   }
 
   #sync(): Promise<void> {
@@ -135,21 +135,26 @@ export class Session {
     }));
   }
 
-  #plan(listenAfterMs = LISTEN_AFTER_MS): void {
+  #plan(leastMs = 0): void {
+    const listenInMs = this.#isListenedFor ? Infinity : Math.max(this.#listenInMs(), leastMs);
     if (this.#changes.length > 0) this.#syncWithin(0);
-    else if (!this.#isListenedFor && this.#isWaiting) this.#syncWithin(listenAfterMs);
-    else if (this.#tickets.size > 0) this.#syncWithin(this.#renewedAt + RENEW_MS - performance.now());
+    else if (this.#tickets.size > 0) this.#syncWithin(Math.min(listenInMs, this.#renewedAt + RENEW_MS - performance.now()));
   }
 
-  get #isWaiting(): boolean {
-    for (const { hasBegun } of this.#tickets.values()) if (!hasBegun) return true;
-    return false;
+  /** A call that has its place needs news only under a throttle, which may be slowed before it begins. */
+  #listenInMs(): number {
+    let ms = Infinity;
+    for (const { hasBegun, placedAt = Infinity } of this.#tickets.values()) {
+      if (placedAt > performance.now() && !hasBegun) return LISTEN_AFTER_MS.waiting;
+      if (!hasBegun && this.rule.perMs !== undefined) ms = LISTEN_AFTER_MS.placed;
+    }
+    return ms;
   }
 
   async #exchange(): Promise<void> {
     const sentAt = performance.now();
-    const isDue = this.#tickets.size > 0 && sentAt - this.#renewedAt >= RENEW_MS - LISTEN_AFTER_MS;
-    const isListening = this.#isWaiting;
+    const isDue = this.#tickets.size > 0 && sentAt - this.#renewedAt >= RENEW_MS - LISTEN_AFTER_MS.waiting;
+    const isListening = this.#listenInMs() < Infinity;
     if (this.#changes.length === 0 && !isDue && (this.#isListenedFor || !isListening)) return;
     const session = this.#id;
     const changes = this.#changes.slice(0, MAX_CHANGES);

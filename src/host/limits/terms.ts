@@ -5,6 +5,7 @@
 // real terms stand in a header, and the host enforces them. The attempts that have begun are counted in the metadata of its
 // heartbeat details, which is the one thing that an attempt can leave for the next. Histories hold all of this.
 import type { Payload } from '@temporalio/common';
+import { headerWith } from '../../temporal/headers.ts';
 import { textInHeader } from '../../temporal/names.ts';
 
 export const TERMS_HEADER = 'riser-terms';
@@ -38,7 +39,7 @@ export interface Wait {
 
 /** Headers are not sealed, and no codec reads them, so the terms stand in the metadata. */
 export function termsHeader(terms: Terms): Payload {
-  return { metadata: { terms: Buffer.from(JSON.stringify(terms)) } };
+  return headerWith({ terms: JSON.stringify(terms) });
 }
 
 export function termsIn(headers: Readonly<Record<string, Payload>> | null | undefined): Terms | undefined {

@@ -3,8 +3,7 @@ import { readFileSync } from 'node:fs';
 import { beforeAll, describe, expect, test, vi } from 'vitest';
 import { Site } from '../../flows/support/site.ts';
 import { plugin, project } from '../../support/project.ts';
-import { HostProcess, type Json, riser, serve, startForAll } from '../../support/riser.ts';
-import { temporalAddress } from '../../support/temporal.ts';
+import { type HostProcess, type Json, riser, serve, startForAll } from '../../support/riser.ts';
 import { workflowPlugin } from '../../workflows/support.ts';
 
 const HANDLERS = `import { appendFileSync, existsSync } from 'node:fs';
@@ -98,7 +97,9 @@ startForAll(site);
 describe('on two hosts', () => {
   let second: HostProcess;
   beforeAll(async () => {
-    second = await HostProcess.start(site.project.dir, { temporal: temporalAddress(), service });
+    const first = site.host;
+    second = await site.start();
+    site.host = first;
     await site.order('activate');
     return () => second.stop();
   });
