@@ -210,7 +210,8 @@ export class Leases {
       await sleep(RETRY_MS, undefined, { signal: done });
       try {
         const server = this.#parts.temporal.server();
-        return void (await server.until([done], () => closeEventOf(server, workflowId, runId)));
+        await server.until([done], () => closeEventOf(server, workflowId, runId));
+        return;
       } catch {
         // The link reports a Temporal that is down.
       }

@@ -65,7 +65,10 @@ export class Ledger {
   get state(): LedgerState {
     return {
       rule: this.#rule,
-      sessions: [...this.#sessions].map(([id, { entries: _, ...session }]) => [id, session]),
+      sessions: [...this.#sessions].map(([id, { applied, endsAt, heard, notices }]) => [
+        id,
+        { applied, endsAt, heard, notices },
+      ]),
       lines: [...this.#lines].map(([key, line]) => [key, line.state]),
     };
   }

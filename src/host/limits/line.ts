@@ -127,8 +127,9 @@ export class Line {
 
   /** Drops the calls that have not come back. Gives whether nothing is left to remember. */
   sweep(now: number, onDrop: (entry: Entry) => void): boolean {
-    const kept = this.waiting.filter((entry) => (entry.dueBy ?? Infinity) > now || void onDrop(entry));
-    this.waiting.splice(0, Infinity, ...kept);
+    const isKept = ({ dueBy = Infinity }: Entry): boolean => dueBy > now;
+    for (const entry of this.waiting) if (!isKept(entry)) onDrop(entry);
+    this.waiting.splice(0, Infinity, ...this.waiting.filter(isKept));
     for (const [tenant, turn] of this.#lastTurns) if (turn < this.#turn) this.#lastTurns.delete(tenant);
     return this.waiting.length + this.placed.size === 0 && this.endsAt <= now;
   }

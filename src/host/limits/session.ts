@@ -138,7 +138,8 @@ export class Session {
   #plan(leastMs = 0): void {
     const listenInMs = this.#isListenedFor ? Infinity : Math.max(this.#listenInMs(), leastMs);
     if (this.#changes.length > 0) this.#syncWithin(0);
-    else if (this.#tickets.size > 0) this.#syncWithin(Math.min(listenInMs, this.#renewedAt + RENEW_MS - performance.now()));
+    else if (this.#tickets.size > 0)
+      this.#syncWithin(Math.min(listenInMs, this.#renewedAt + RENEW_MS - performance.now()));
   }
 
   /** A call that has its place needs news only under a throttle, which may be slowed before it begins. */
