@@ -11,11 +11,12 @@ import { burst } from './scenarios/burst.ts';
 import { failover } from './scenarios/failover.ts';
 import { faults } from './scenarios/faults.ts';
 import { isolation } from './scenarios/isolation.ts';
+import { maxRunning, throttle } from './scenarios/limits.ts';
 import { reloads, saves } from './scenarios/reloads.ts';
 import { scaling } from './scenarios/scaling.ts';
 
 const PRESSURE = [callers, descriptors, logs, kills, plugins, documents, revisions, types];
-const SCENARIOS = [faults, reloads, saves, failover, burst, isolation, scaling, ...PRESSURE];
+const SCENARIOS = [faults, reloads, saves, failover, burst, isolation, throttle, maxRunning, scaling, ...PRESSURE];
 const SCENARIO_LIMIT_MS = 10 * 60_000;
 
 const options = new Command('npm run soak --')

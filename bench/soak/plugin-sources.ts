@@ -4,7 +4,7 @@ import { record } from '../workloads/synthetic.ts';
 
 const INTEGER = { type: 'integer' };
 
-export function codeOf(plugin: 'steady' | 'faulty' | 'journal' | 'slow'): string {
+export function codeOf(plugin: 'steady' | 'faulty' | 'journal' | 'upstream' | 'slow'): string {
   return readFileSync(new URL(`./plugins/${plugin}.ts`, import.meta.url), 'utf8');
 }
 

@@ -1,11 +1,8 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { startPrivateTemporal } from '../../../test/support/temporal-server.ts';
 import { Project } from '../../support/project.ts';
-import { post, startRiser, type Queue, type Server } from '../../support/server.ts';
-import { processTree } from '../../support/usage.ts';
-import { outputOf } from '../calls.ts';
+import { CALL_LIMIT_MS, HostPair } from '../host-pair.ts';
 import { inLanes } from '../in-lanes.ts';
 import { codeOf } from '../plugin-sources.ts';
 import type { JournalEntry, JournalInput } from '../plugins/journal.ts';
@@ -15,8 +12,6 @@ import { until } from '../until.ts';
 
 const CALLS = { full: 500, short: 60 };
 const CALLERS = { full: 25, short: 10 };
-const CALL_LIMIT_MS = 240_000;
-const REPEAT_AFTER_MS = 250;
 
 /** Two hosts on one queue. Each is killed, and Temporal is restarted, while durable calls are in flight. */
 export const failover: Scenario = {
@@ -52,38 +47,6 @@ export const failover: Scenario = {
     ];
   },
 };
-
-class HostPair {
-  readonly #hosts: Server[] = [];
-  readonly #project: Project;
-  readonly #queue: Queue;
-  #turn = 0;
-
-  constructor(project: Project, queue: Queue) {
-    this.#project = project;
-    this.#queue = queue;
-  }
-
-  nextUrl(): string {
-    return this.#hosts[this.#turn++ % this.#hosts.length]?.url ?? '';
-  }
-
-  async start(place: number): Promise<void> {
-    this.#hosts[place] = await startRiser(this.#project, { queue: this.#queue });
-  }
-
-  /** Kills the supervisor too, as the loss of a machine would. */
-  async killAndReplace(place: number): Promise<void> {
-    const { program } = this.#hosts[place] as Server;
-    for (const pid of processTree(program.pid)) process.kill(pid, 'SIGKILL');
-    await program.exited();
-    await this.start(place);
-  }
-
-  async [Symbol.asyncDispose](): Promise<void> {
-    await Promise.all(this.#hosts.map((host) => host[Symbol.asyncDispose]()));
-  }
-}
 
 /** The calls go in shares, one for each blow, so that every blow meets calls in flight however fast they are. */
 class DurableCalls {
@@ -121,19 +84,8 @@ class DurableCalls {
     return this.#tally;
   }
 
-  /** As a real caller does: when a host dies or says to try again, it repeats the request, with its key, on the other. */
   async #call(input: JournalInput): Promise<void> {
-    const deadline = Date.now() + CALL_LIMIT_MS;
-    const headers = { 'idempotency-key': `call-${input.id}` };
-    for (;;) {
-      const url = `${this.#hosts.nextUrl()}/v1/activities/Journal/run`;
-      const answer = await post(url, JSON.stringify(input), headers).catch((error) => ({
-        status: 503,
-        text: String(error),
-      }));
-      if (answer.status !== 503 || Date.now() > deadline) return assert.deepEqual(outputOf(answer), { id: input.id });
-      await sleep(REPEAT_AFTER_MS);
-    }
+    assert.deepEqual(await this.#hosts.callDurably('Journal', input), { id: input.id });
   }
 }
 
