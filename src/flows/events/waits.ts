@@ -1,6 +1,7 @@
 // A recorded run's side of events. It runs in Temporal's sandbox.
 import {
   CancellationScope,
+  condition,
   defineQuery,
   defineUpdate,
   type Payload,
@@ -53,7 +54,8 @@ export class RunEvents {
     setHandler(defineQuery<Payload, [Payload]>(WAIT_MESSAGES.isOpen), (ticket) =>
       toPayload(this.#open.has(fromPayload(ticket))),
     );
-    setHandler(defineUpdate<Payload, [Payload]>(WAIT_MESSAGES.deliver), (given) => {
+    setHandler(defineUpdate<Payload, [Payload]>(WAIT_MESSAGES.deliver), async (given) => {
+      await afterCancellation();
       const { ticket, body } = fromPayload<Delivery>(given);
       this.#open.get(ticket)?.take(valueIn(body));
       return toPayload(this.#open.delete(ticket));
@@ -106,6 +108,16 @@ export class RunEvents {
       if (leftMs <= RENEW_MS) return;
     }
   }
+}
+
+/**
+ * The SDK starts an update before it applies a cancellation that came in the same task, even an earlier one. This lets
+ * that close its waits first, so that the event is kept for another run.
+ */
+async function afterCancellation(): Promise<void> {
+  await Promise.resolve();
+  if (CancellationScope.current().consideredCancelled)
+    await CancellationScope.nonCancellable(() => condition(() => true));
 }
 
 /** A key is left out and not cut short, since a part of a secret could not be masked. */
