@@ -109,7 +109,7 @@ export class CountedTask implements Task {
   async begin(): Promise<void> {
     const { client, info } = this.#task;
     if (!this.terms) this.stop();
-    const isCounted = this.terms !== undefined || info.attempt > this.#info.attempt;
+    const isCounted = CountedTask.isNeededFor(this.#task);
     this.#waitsFor = undefined;
     this.#used = this.#info.attempt;
     if (isCounted) await client.activity.heartbeat(info.taskToken, this.wrap(this.#details));
@@ -121,12 +121,11 @@ export class CountedTask implements Task {
 
   /** What to throw so that Temporal brings the task back later. A caller's attempt is given back, if the server can. */
   async handBack({ waitsFor, inMs }: Delay): Promise<ApplicationFailure> {
-    const { attempt, retryPolicy } = this.#task.info;
-    const most = retryPolicy?.maximumAttempts;
+    const most = this.#task.info.retryPolicy?.maximumAttempts;
     const isFree = !most || most === Infinity || (await this.#change({ retryPolicy: { maximumAttempts: most + 1 } }));
     this.#waitsFor = waitsFor;
     this.#used = isFree ? this.#info.attempt - 1 : this.#info.attempt;
-    if (!this.terms && (isFree || attempt > this.#info.attempt)) this.heartbeat();
+    if (!this.terms && (isFree || CountedTask.isNeededFor(this.#task))) this.heartbeat();
     return common.ApplicationFailure.create({
       message: `the call is waiting for ${waitsFor}`,
       type: WAITING_TYPE,

@@ -318,12 +318,11 @@ export class Limits implements Gate {
 
   #connect(): Promise<LimitServer | undefined> {
     const { temporal, settings, log } = this.#parts;
-    return (this.#server ??= temporal.linked.then(async (link) => {
-      if (!link) return undefined;
-      const server = new (await import('./server.ts')).LimitServer(link, settings.service, log);
-      await server.start();
-      return server;
-    }));
+    const connect = async (): Promise<LimitServer | undefined> => {
+      const link = await temporal.linked;
+      return link && new (await import('./server.ts')).LimitServer(link, settings.service, log);
+    };
+    return (this.#server ??= connect());
   }
 
   #review(): void {

@@ -21,6 +21,7 @@ export class LimitServer {
   readonly #log: Logger;
   /** Not the link's, which stop when a drain begins. Calls that are still running must renew their places. */
   readonly #workers: SideWorkers;
+  #configured: Promise<void> | undefined;
   #warnedAt = 0;
 
   constructor(link: TemporalLink, service: string, log: Logger) {
@@ -28,14 +29,27 @@ export class LimitServer {
     this.#service = service;
     this.#log = log;
     this.#workers = new SideWorkers(link.server, log);
+    void this.#keepUp();
   }
 
-  async start(): Promise<void> {
-    const workflowBundle = { code: await this.#link.ownBundle() };
-    // When a host dies, the others must be heard again well before their leases run out.
-    const options = { taskQueue: limitQueueOf(this.#service), workflowBundle, stickyQueueScheduleToStartTimeout: 2000 };
-    await this.#workers.set('limits', options);
-    void this.#link.connected.then(() => this.#workers.keepUp());
+  async #keepUp(): Promise<void> {
+    try {
+      await (this.#configured ??= this.#configure());
+      await this.#link.connected;
+      await this.#workers.keepUp();
+    } catch (error) {
+      this.#configured = undefined;
+      this.#log.error({ err: error }, 'the worker for limits did not start: %s', reasonOf(error));
+    }
+  }
+
+  async #configure(): Promise<void> {
+    await this.#workers.set('limits', {
+      taskQueue: limitQueueOf(this.#service),
+      workflowBundle: { code: await this.#link.ownBundle() },
+      // When a host dies, the others must be heard again well before their leases run out.
+      stickyQueueScheduleToStartTimeout: '2s',
+    });
   }
 
   stop(): Promise<void> {
@@ -49,7 +63,7 @@ export class LimitServer {
   /** A sync has failed, and is sent again. */
   noteError(error: unknown): void {
     if (this.#link.server.closing.aborted || !this.#link.capabilities) return;
-    void this.#workers.keepUp();
+    void this.#keepUp();
     if (Date.now() - this.#warnedAt < REMIND_MS) return;
     this.#warnedAt = Date.now();
     this.#log.warn('a limit cannot be reached in Temporal, so its calls wait: %s', reasonOf(error));
