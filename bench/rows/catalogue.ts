@@ -13,12 +13,14 @@ import {
 import { webhookEcho, WEBHOOKS } from '../workloads/webhooks.ts';
 import type { Workload } from '../workloads/workload.ts';
 import { actionsRow } from './actions.ts';
+import { limitActionsRow } from './actions-limits.ts';
 import { decodingRows } from './decoding.ts';
 import { directRow } from './direct.ts';
 import { endToEndRow } from './end-to-end.ts';
 import { wakeUpRow } from './events.ts';
 import { forEachRow, recordedRouteRow, retryRow, subFlowRow, unrecordedRouteRow } from './flows.ts';
 import { grpcRow } from './grpc.ts';
+import { limitsRow } from './limits.ts';
 import { LATENCY, THROUGHPUT } from './metrics.ts';
 import { largeDocumentRow, relayRow } from './relay.ts';
 import type { Goal, Row } from './row.ts';
@@ -128,7 +130,9 @@ export function allRows(dataDir?: string): Row[] {
     webhookRow,
     socketRow,
     idleSocketsRow,
+    limitsRow,
     actionsRow,
+    limitActionsRow,
     grpcRow,
     relayRow('relay-small', '150 B body', smallEcho),
     relayRow('relay-large', '90 kB body of records', () => recordsEcho(LARGE_BYTES)),
