@@ -9,14 +9,19 @@ import { common, type TemporalServer } from '../../temporal/server.ts';
 import type { Task } from '../../temporal/tasks.ts';
 import type { Delay } from '../dispatcher.ts';
 import { marked, type Terms, termsIn, unmarked, WAITING_FORM, WAITING_TYPE, waitOf } from '../limits/terms.ts';
-import { beatInterval } from './heartbeats.ts';
+import { beatInterval, DELIVERY_MS } from './heartbeats.ts';
 
-/** Each is billed. The first is early, since it tells operators what the call waits for. */
-const BEAT_MS = { first: 2000, later: 9000 };
+/**
+ * Each heartbeat is billed, and those of a long line can keep a small server busy. The first tells operators what the call
+ * waits for, so it is early, but less so for each other task that the host has. A running call's fetch its cancellation.
+ */
+const BEAT_MS = { first: 2000, perTask: 200, waiting: 20_000, running: 9000 };
 /** An attempt that could not be given back is lost, so the next had better not come too soon. */
 const LEAST_COSTLY_DELAY_MS = 10_000;
 
 type Options = temporal.api.activity.v1.IActivityOptions;
+
+const beating = new Set<CountedTask>();
 
 export class CountedTask implements Task {
   /** Set in the waiting form. Otherwise the task's clock is running, and its attempts are the caller's. */
@@ -28,7 +33,7 @@ export class CountedTask implements Task {
   #used: number;
   #details: Payload | undefined;
   #waitsFor: string | undefined;
-  #hasBeaten = false;
+  #beatAt = 0;
   #beats: NodeJS.Timeout | undefined;
 
   constructor(task: Task, server: TemporalServer) {
@@ -50,7 +55,8 @@ export class CountedTask implements Task {
       retryPolicy: { ...info.retryPolicy, maximumAttempts },
       ...(terms && { startToCloseTimeoutMs: terms.startToCloseMs, heartbeatTimeoutMs: terms.heartbeatMs || undefined }),
     };
-    if (terms) this.#beatAfter(BEAT_MS.first, BEAT_MS.later);
+    const firstMs = Math.min(BEAT_MS.first + BEAT_MS.perTask * beating.size, BEAT_MS.waiting);
+    if (terms) this.#beatAfter(firstMs, BEAT_MS.waiting);
   }
 
   /** Whether a task is, or has been, in need of counting. */
@@ -84,7 +90,7 @@ export class CountedTask implements Task {
   }
 
   heartbeat(details = this.#details): void {
-    this.#hasBeaten = true;
+    this.#beatAt = Date.now();
     this.#task.heartbeat(this.wrap(details));
   }
 
@@ -108,13 +114,14 @@ export class CountedTask implements Task {
   /** Counts the attempt, in Temporal, before its handler can have any effect. Rejects if the task is no longer wanted. */
   async begin(): Promise<void> {
     const { client, info } = this.#task;
-    if (!this.terms) this.stop();
+    this.stop();
+    if (this.terms) this.#beatAfter(BEAT_MS.running);
     const isCounted = CountedTask.isNeededFor(this.#task);
     this.#waitsFor = undefined;
     this.#used = this.#info.attempt;
     if (isCounted) await client.activity.heartbeat(info.taskToken, this.wrap(this.#details));
     // The SDK may be holding an older one back.
-    if (this.#hasBeaten) this.heartbeat();
+    if (Date.now() - this.#beatAt < DELIVERY_MS) this.heartbeat();
     const currentAttemptScheduledTimestampMs = info.currentAttemptScheduledTimestampMs + Date.now() - this.#takenAt;
     if (this.terms) this.#info = { ...this.#info, currentAttemptScheduledTimestampMs };
   }
@@ -155,9 +162,11 @@ export class CountedTask implements Task {
 
   stop(): void {
     clearTimeout(this.#beats);
+    beating.delete(this);
   }
 
   #beatAfter(ms: number, thenMs = ms): void {
+    beating.add(this);
     this.#beats = setTimeout(() => {
       this.heartbeat();
       this.#beatAfter(thenMs);
@@ -180,7 +189,7 @@ export class CountedTask implements Task {
     const beatOn = async (): Promise<void> => {
       while (Date.now() < this.#takenAt + allowedMs) {
         await this.#server.ask(() => client.activity.heartbeat(taskToken, this.wrap(this.#details)));
-        await sleep(BEAT_MS.later, undefined, { signal: this.#server.closing });
+        await sleep(BEAT_MS.running, undefined, { signal: this.#server.closing });
       }
     };
     // It ends when the task does.

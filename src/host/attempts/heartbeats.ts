@@ -10,7 +10,7 @@ import { HEARTBEAT_THROTTLE_MS } from '../../temporal/workers.ts';
 import { unmarked } from '../limits/terms.ts';
 
 /** The longest that the SDK takes to deliver a heartbeat to a server that is well. */
-const DELIVERY_MS = HEARTBEAT_THROTTLE_MS.longest + 1000;
+export const DELIVERY_MS = HEARTBEAT_THROTTLE_MS.longest + 1000;
 const PAUSE_MS = 100;
 
 /** The longest that an attempt waits for its turn without the host saying so. */

@@ -26,8 +26,8 @@ import type { Rule, Summary } from './protocol.ts';
 import type { LimitServer } from './server.ts';
 import { inMemory, Session } from './session.ts';
 
-/** A part of the workflows' ids, so it can never change. */
-const SHARDS = 16;
+/** A part of the workflows' ids, so it can never change. With fewer, more calls share an update. A throttle remembers more keys. */
+const SHARDS = { maxRunning: 4, throttle: 8, pause: 1 };
 const DEFAULT_PRIORITY = 3;
 const LINES_AT_ONCE = 4;
 
@@ -285,7 +285,7 @@ export class Limits implements Gate {
   }
 
   #stageOf(limit: Barrier, key: string | undefined, server: LimitServer | undefined): Stage {
-    const shard = shardsOf(limit)[key === undefined ? 0 : Buffer.from(key, 'base64url')[0]! % SHARDS]!;
+    const shard = shardsOf(limit)[key === undefined ? 0 : Buffer.from(key, 'base64url')[0]! % SHARDS[limit.kind]]!;
     const start = (): Session =>
       new Session(ruleOf(limit), server?.transportTo(shard) ?? inMemory(), (error) => server?.noteError(error));
     const phrase = limit.kind === 'pause' ? `the end of the pause of ${limit.owner}` : phraseOf(limit as Limit);
@@ -347,7 +347,9 @@ function nameOf({ kind, isOfPlugin, owner }: Barrier): string {
 
 function shardsOf(limit: Barrier): string[] {
   const name = nameOf(limit);
-  return limit.key === undefined ? [name] : Array.from({ length: SHARDS }, (_, shard) => `${name}/${shard}`);
+  return limit.key === undefined
+    ? [name]
+    : Array.from({ length: SHARDS[limit.kind] }, (_, shard) => `${name}/${shard}`);
 }
 
 function ruleOf({ calls, perMs }: Barrier): Rule {

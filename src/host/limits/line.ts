@@ -5,7 +5,7 @@
 import type { Rule } from './protocol.ts';
 
 /** A place that is resting is granted this far ahead, which is longer than a host takes to renew. */
-const AHEAD_MS = 8000;
+const AHEAD_MS = 10_000;
 /** Rests end at multiples of this share of `perMs`, so that there are few ends to keep however many calls there are. */
 const REST_STEP = 1 / 100;
 const PACE_WEIGHT = 0.2;

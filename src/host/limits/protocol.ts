@@ -10,8 +10,8 @@ export const LIMIT = {
 } as const;
 
 /** A session that has not been heard from for this long loses its places. */
-export const LEASE_MS = 20_000;
-export const RENEW_MS = 6000;
+export const LEASE_MS = 30_000;
+export const RENEW_MS = 8000;
 
 /** A throttle has `perMs`. */
 export interface Rule {

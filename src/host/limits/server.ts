@@ -93,7 +93,6 @@ export class LimitServer {
       workflowId,
       taskQueue: limitQueueOf(this.#service),
       args: [plainPayload(JSON.stringify({ format: LIMIT.format }))],
-      workflowTaskTimeout: 5000,
     };
     const accepted = await server.ask(async () => {
       for (;;) {

@@ -1,12 +1,13 @@
 // One host's side of a `Ledger`. It has one sync in flight, so the changes of many calls share it when there are many.
 import { randomBytes } from 'node:crypto';
+import { backoffMs, type BackoffPolicy } from '../../common/backoff.ts';
 import { Ledger } from './ledger.ts';
 import { type Answer, type Ask, type Change, LEASE_MS, RENEW_MS, type Rule, type Sync } from './protocol.ts';
 
 /** A host gives up its places this long before the ledger could give them to another. */
 const MARGIN_MS = 3000;
 const MAX_CHANGES = 1000;
-const RETRY_MS = 400;
+const RETRY: BackoffPolicy = { initialMs: 400, maxMs: 2000 };
 /** A quick call ends within this, and its release then does the work of a further sync. */
 const LISTEN_AFTER_MS = { waiting: 25, placed: 500 };
 
@@ -42,6 +43,7 @@ export class Session {
   #changes: Change[] = [];
   #sent = 0;
   #heard = 0;
+  #failures = 0;
   /** When the last sync that arrived was sent. */
   #renewedAt = -Infinity;
   #isListenedFor = false;
@@ -166,12 +168,14 @@ export class Session {
       if (session !== this.#id) return;
       this.#changes.splice(0, changes.length);
       this.#sent += changes.length;
+      this.#failures = 0;
       this.#renew(sentAt);
       this.#isListenedFor = isListening;
       void answered.then((given) => session === this.#id && this.#hear(given, sentAt));
     } catch (error) {
       this.#onError(error);
-      await new Promise((resolve) => setTimeout(resolve, RETRY_MS * (1 + Math.random())).unref());
+      const restMs = backoffMs(RETRY, ++this.#failures) * (1 + Math.random() / 2);
+      await new Promise((resolve) => setTimeout(resolve, restMs).unref());
     }
   }
 
@@ -189,7 +193,7 @@ export class Session {
     const isTurnedDown = !answer || answer.isCrowded;
     if (isTurnedDown) clearTimeout(this.#timer?.handle);
     if (isTurnedDown) this.#timer = undefined;
-    this.#plan(isTurnedDown ? RETRY_MS : undefined);
+    this.#plan(isTurnedDown ? RETRY.initialMs : undefined);
   }
 
   #tell(number: number, news: Pick<Ticket, 'placedAt' | 'awayMs'>): void {

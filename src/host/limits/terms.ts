@@ -17,7 +17,7 @@ export const WAITING_TYPE = 'riser.Waiting';
 /** A standalone activity cannot be changed, so it fails with this type, and goes on under its id with this before it. */
 export const MOVED = { type: 'riser.Moved', prefix: '%moved/' } as const;
 
-export const WAITING_FORM = { startToCloseMs: 3650 * 86_400_000, heartbeatMs: 20_000 } as const;
+export const WAITING_FORM = { startToCloseMs: 3650 * 86_400_000, heartbeatMs: 30_000 } as const;
 
 /** What the caller asked for. As in Temporal, 0 is no bound. */
 export interface Terms {
