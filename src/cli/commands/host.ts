@@ -128,7 +128,9 @@ function activityLines(activities: ActivityListing[], plugins: PluginListing[]):
 function limitsCell({ paused, limits = [], priority, fairness }: ActivityListing): string {
   const parts = [
     paused && paint('yellow', 'paused'),
-    ...limits.map(({ calls, per }) => (per ? `${calls} per ${per}` : `${calls} at once`)),
+    ...limits.map(({ calls, per, key, plugin }) =>
+      [calls, per ? `per ${per}` : 'at once', key && 'by key', plugin && 'shared'].filter(Boolean).join(' '),
+    ),
     priority && `priority ${priority}`,
     fairness !== undefined && 'fairness',
   ];

@@ -63,6 +63,8 @@ interface LimitedTrigger extends Pick<Declaration, 'refusedLimits' | 'patienceMs
 /** The remedy for a key of a trigger that belongs to one of its limits. */
 export function limitKeyRemedy(stray: string): string | undefined {
   if (stray === 'concurrency' || stray === 'singleton') return 'Did you mean "maxRunning"?';
+  if (stray === 'throttle')
+    return 'A throttle belongs to an activity, in its plugin.yaml. A trigger has maxRunning and debounce.';
   if (stray === 'key') return 'Move key inside maxRunning or debounce.';
   if (Object.hasOwn(maxRunning.shape, stray)) return `Move ${stray} inside maxRunning.`;
   return Object.hasOwn(debounce.shape, stray) ? `Move ${stray} inside debounce.` : undefined;

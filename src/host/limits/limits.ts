@@ -23,6 +23,7 @@ import type { HostContext } from '../running-plugin.ts';
 import type { Temporal } from '../temporal.ts';
 import { LONG_HOLD_MS, type PermitParts, Places, type Stage } from './permit.ts';
 import type { Rule, Summary } from './protocol.ts';
+import { RekeyedLimits } from './rekeyed.ts';
 import type { LimitServer } from './server.ts';
 import { inMemory, Session } from './session.ts';
 
@@ -73,6 +74,7 @@ interface Waiter {
 export class Limits implements Gate {
   readonly #parts: LimitParts;
   readonly #sessions = new Map<string, Session>();
+  readonly #rekeyed = new RekeyedLimits();
   readonly #waiters = new Set<Waiter>();
   /** What is held, by plugin for callers that wait in person, and under `''` for Temporal's tasks. */
   readonly #counts = new Map<string, { calls: number; bytes: number }>();
@@ -93,6 +95,7 @@ export class Limits implements Gate {
 
   /** Call it after each load. */
   follow(): void {
+    this.#rekeyed.follow(this.#parts.registry.served, Date.now());
     for (const limit of this.#declared()) {
       void this.#connect();
       for (const shard of shardsOf(limit)) {
@@ -240,11 +243,14 @@ export class Limits implements Gate {
     const { name, contract } = served.activity;
     const { at, task, onWait } = arrival;
     const { fairness, priority: usual = DEFAULT_PRIORITY } = served.limits ?? {};
-    const limits = isPaused ? [pauseOf(name)] : (served.limits?.limits ?? []);
+    const limits = isPaused
+      ? [pauseOf(name)]
+      : [...this.#rekeyed.of(name, Date.now()), ...(served.limits?.limits ?? [])];
     const { digestOf, keysOf } = await keyReader();
     const pointers = [...limits.map(({ key }) => key), fairness].filter((pointer) => pointer !== undefined);
     const keys = pointers.length > 0 ? await keysOf(arrival.input, contract, pointers) : [];
-    const keyAt = (pointer: string | undefined): string | undefined => keys[pointers.indexOf(pointer!)];
+    const keyAt = (pointer: string | undefined): string | undefined =>
+      pointer && digestOf(`${keys[pointers.indexOf(pointer)]}${pointer}`);
     const server = limits.length > 0 ? await this.#connect() : undefined;
     const refusal = server && !task ? await this.#outage() : undefined;
     if (refusal) return refusal;

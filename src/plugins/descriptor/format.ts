@@ -272,6 +272,13 @@ export function descriptorJsonSchema(): object {
 
 type Issue = z.core.$ZodIssue;
 
+/** What other tools call an activity's limits. */
+const LIMIT_SYNONYMS = new Map([
+  ['concurrency', 'maxRunning'],
+  ['rateLimit', 'throttle'],
+  ['rate', 'throttle'],
+]);
+
 const UNITS = /such as \d+([A-Za-z]+)/;
 const PLAIN_WORD = /^(?:true|false|-?\d+(?:\.\d+)?)$/;
 
@@ -307,7 +314,7 @@ function problemsIn(issue: Issue, document: Document): Problem[] {
     return issue.keys.map((key) => ({
       ...document.locate([...path, key]),
       message: `Unknown key "${key}"${path.length > 0 ? ` in ${path.join('.')}` : ''}`,
-      remedy: keyRemedy(key, keysAt(path)),
+      remedy: keyRemedy(path.length === 2 ? (LIMIT_SYNONYMS.get(key) ?? key) : key, keysAt(path)),
     }));
   }
   const subject = path.length > 0 ? path.join('.') : 'The descriptor';

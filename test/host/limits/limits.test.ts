@@ -244,11 +244,19 @@ test('a pause holds the calls that were already waiting, and new ones, and costs
   );
 });
 
-test('without Temporal a host keeps its limits itself, for all of a plugin together, and a reload lifts them', async () => {
+test('without Temporal a host keeps its limits itself, for all of a plugin together, through reloads', async () => {
   const made = project(plugin('serial', BOTH, { maxRunning: 1 }));
   const host = await serve(made.dir);
   await Promise.all(['Sync', 'Report', 'Sync'].map((name) => host.call(name, { tag: 'own', ms: 50 })));
   expect(notesOf('own', { path: (name) => made.path(name) }).map(({ step }) => step)).toEqual([1, -1, 1, -1, 1, -1]);
+
+  const running = host.call('Sync', { tag: 'rekeyed', id: 'a', until: 'end' });
+  await expect.poll(() => notesOf('rekeyed', { path: (name) => made.path(name) })).toHaveLength(1);
+  made.write(plugin('serial', BOTH, { maxRunning: { calls: 1, key: '/id' } }));
+  await host.reload();
+  expect((await host.call('Sync', { tag: 'rekeyed', id: 'a' }, { timeout: '1s' })).status).toBe(429);
+  made.write({ end: '' });
+  await running;
 
   made.write(plugin('serial', BOTH, { throttle: { calls: 1, per: '1m' } }));
   await host.reload();
@@ -267,6 +275,7 @@ test('a key that no input can have, and a slip in a limit, are refused at their 
     'maxRunning: { calls: 1, key: /customerID }',
     'fairness: customerId',
     'throttle: { calls: 5, every: 1s }',
+    'concurrency: 1',
   ];
   const files = limits.flatMap((limit, index) => [
     [`plugins/p${index}/plugin.yaml`, descriptor(limit)],
@@ -276,4 +285,5 @@ test('a key that no input can have, and a slip in a limit, are refused at their 
   expect(stdout + stderr).toMatch(/p0\/plugin.yaml:2.*\/customerID, which is not in the input of Sync.*"customerId"/s);
   expect(stdout + stderr).toMatch(/p1\/plugin.yaml:4.*must be a JSON Pointer into the input/s);
   expect(stdout + stderr).toMatch(/p2\/plugin.yaml:4.*Unknown key "every".*calls, per, key/s);
+  expect(stdout + stderr).toMatch(/p3\/plugin.yaml:4.*Did you mean "maxRunning"/s);
 });
