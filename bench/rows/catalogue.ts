@@ -20,7 +20,7 @@ import { endToEndRow } from './end-to-end.ts';
 import { wakeUpRow } from './events.ts';
 import { forEachRow, recordedRouteRow, retryRow, subFlowRow, unrecordedRouteRow } from './flows.ts';
 import { grpcRow } from './grpc.ts';
-import { limitsRow } from './limits.ts';
+import { idleKeysRow, limitsRow } from './limits.ts';
 import { LATENCY, THROUGHPUT } from './metrics.ts';
 import { largeDocumentRow, relayRow } from './relay.ts';
 import type { Goal, Row } from './row.ts';
@@ -131,6 +131,7 @@ export function allRows(dataDir?: string): Row[] {
     socketRow,
     idleSocketsRow,
     limitsRow,
+    idleKeysRow,
     actionsRow,
     limitActionsRow,
     grpcRow,
