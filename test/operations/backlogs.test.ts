@@ -51,7 +51,7 @@ describe('pausing', () => {
     expect(hidden).toEqual({ activities: ['Hidden'], changed: ['Hidden'] });
     const { stdout } = await service.cli('ls');
     expect(stdout).toMatch(/^Pay +bank +paused$/m);
-    expect(stdout).toMatch(/^Charge +shop +5 per 1s, priority 2$/m);
+    expect(stdout).toMatch(/^Charge +shop +5 per 1s by key, priority 2$/m);
     expect(stdout).toMatch(/^Pay, Repay +bank +\S+Z +\S+ +it is down$/m);
     expect(await metrics()).toContain(`riser_activity_paused{activity="${service.name}.Repay"`);
     expect(await client.call('Pay')).toEqual({});
