@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CallError, type Failure, type FailureCode } from '../common/failure.ts';
 import { serviceBehind } from '../temporal/names.ts';
+import { describeQueue } from '../temporal/requests.ts';
 import { type Capabilities, reasonOf, TemporalServer } from '../temporal/server.ts';
 import { installRuntime, type RunningWorker, SideWorkers } from '../temporal/workers.ts';
 import { startActivityWorker, type WorkerParts } from './attempts/activity.ts';
@@ -14,9 +15,6 @@ import type { HostContext } from './running-plugin.ts';
 
 const CHECK_MS = { connected: 2000, disconnected: 500 };
 const REMIND_MS = 30_000;
-
-/** In Temporal's `TaskQueueType`. */
-const ACTIVITY_TASKS = 2;
 
 /** A server that is started together with the host gets this long to come up. */
 const GRACE_MS = 3000;
@@ -155,9 +153,7 @@ export class TemporalLink {
   async #refuseSideQueue(queue: string): Promise<void> {
     const owner = serviceBehind(queue);
     if (owner === undefined) return;
-    const { client, namespace } = this.server;
-    const request = { namespace, taskQueue: { name: owner }, taskQueueType: ACTIVITY_TASKS };
-    const { pollers } = await this.server.ask(() => client.workflowService.describeTaskQueue(request));
+    const { pollers } = await describeQueue(this.server, owner, 'activity', false);
     if (!pollers.some(({ identity }) => identity?.startsWith(`${owner}-`))) return;
     const message = `the hosts of the service "${owner}" use the queue "${queue}"; give one of the two another --service`;
     throw new CallError({ code: 'temporal-error', message });

@@ -8,15 +8,12 @@ import type { Temporal } from '../host/temporal.ts';
 import type { Backlogs, LimitBacklog, QueueBacklog } from '../resources/backlogs.ts';
 import type { Settings } from '../settings/settings.ts';
 import { flowQueueOf } from '../temporal/names.ts';
+import { describeQueue, type TaskKind } from '../temporal/requests.ts';
 
 const FRESH_MS = 5000;
 const PATIENCE_MS = 1000;
 /** An answer that came too late for one scrape serves the next. */
 const USABLE_MS = 90_000;
-
-/** In Temporal's `TaskQueueType`. */
-const WORKFLOW_TASKS = 1;
-const ACTIVITY_TASKS = 2;
 
 interface BacklogParts {
   readonly settings: Settings;
@@ -59,11 +56,11 @@ export class BacklogReader {
     // Where no host runs workflows, a stray one would ask for more hosts for ever.
     const hasWorkflows = registry.running.some(({ build }) => build.workflows);
     const lanes = link.lanes.queues().filter(({ queue }) => queue !== service);
-    const both = [ACTIVITY_TASKS, WORKFLOW_TASKS];
+    const both: TaskKind[] = ['activity', 'workflow'];
     return Promise.all([
-      backlogOf(link, { kind: 'service', queue: service }, hasWorkflows ? both : [ACTIVITY_TASKS]),
+      backlogOf(link, { kind: 'service', queue: service }, hasWorkflows ? both : ['activity']),
       ...lanes.map(({ queue, groups }) =>
-        backlogOf(link, { kind: 'lane', queue, plugin: groups[0]?.split('/')[0] }, [ACTIVITY_TASKS]),
+        backlogOf(link, { kind: 'lane', queue, plugin: groups[0]?.split('/')[0] }, ['activity']),
       ),
       ...(hasFlows() ? [backlogOf(link, { kind: 'flows', queue: flowQueueOf(service) }, both)] : []),
     ]);
@@ -114,15 +111,9 @@ function countOf(all: readonly Held[]): Pick<QueueBacklog, 'waiting' | 'oldestAt
 async function backlogOf(
   { server }: TemporalLink,
   named: Pick<QueueBacklog, 'kind' | 'queue' | 'plugin'>,
-  types: readonly number[],
+  kinds: readonly TaskKind[],
 ): Promise<QueueBacklog> {
-  const { client, namespace } = server;
-  const request = { namespace, taskQueue: { name: named.queue }, reportStats: true };
-  const answers = await Promise.all(
-    types.map((taskQueueType) =>
-      server.ask(() => client.workflowService.describeTaskQueue({ ...request, taskQueueType })),
-    ),
-  );
+  const answers = await Promise.all(kinds.map((kind) => describeQueue(server, named.queue, kind)));
   let [waiting, ageMs] = [0, 0];
   for (const { stats } of answers) {
     const count = Number(stats?.approximateBacklogCount ?? 0);

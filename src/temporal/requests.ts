@@ -1,7 +1,13 @@
 // Sends requests to Temporal, and turns their errors into `CallError`s.
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { ApplicationFailure } from '@temporalio/common';
+import type { temporal } from '@temporalio/proto';
 import { CallError, type Failure } from '../common/failure.ts';
 import { GRPC_STATUS } from '../common/grpc.ts';
 import { grpcCauseOf, reasonOf, type TemporalServer } from './server.ts';
+
+const BUSY_MS = 50;
+const TASK_QUEUE_TYPES = { workflow: 1, activity: 2 } as const;
 
 /** Sends a request that changes nothing. A busy server may drop a query for a worker, so a time-out is retried once. */
 export function read<T>(server: TemporalServer, request: () => Promise<T>, missing?: Failure): Promise<T> {
@@ -48,6 +54,41 @@ export function unlessStarted<Handle>(start: Promise<Handle>): Promise<Handle | 
   return start.catch((error: Error) =>
     error.name.endsWith('ExecutionAlreadyStartedError') ? undefined : Promise.reject(error),
   );
+}
+
+/**
+ * Sends an update to a workflow that ends when it is idle, and starts it if it has. Without `start`, a missing one gives
+ * undefined. One that is about to continue as new refuses with the type `busy`, and is asked again.
+ */
+export async function updateOrStart<Result>(
+  update: () => Promise<Result>,
+  busy: string,
+  start?: () => Promise<unknown>,
+): Promise<Result | undefined> {
+  for (;;) {
+    try {
+      return await update();
+    } catch (error) {
+      if (((error as Error).cause as ApplicationFailure | undefined)?.type === busy) await sleep(BUSY_MS);
+      else if (!isMissing(error)) throw error;
+      else if (start) await unlessStarted(start());
+      else return undefined;
+    }
+  }
+}
+
+export type TaskKind = keyof typeof TASK_QUEUE_TYPES;
+
+/** A queue's pollers and, with `reportStats`, its backlog. */
+export function describeQueue(
+  server: TemporalServer,
+  name: string,
+  kind: TaskKind,
+  reportStats = true,
+): Promise<temporal.api.workflowservice.v1.DescribeTaskQueueResponse> {
+  const { client, namespace } = server;
+  const request = { namespace, taskQueue: { name }, taskQueueType: TASK_QUEUE_TYPES[kind], reportStats };
+  return server.ask(() => client.workflowService.describeTaskQueue(request));
 }
 
 /** Whether a request failed because Temporal has no such thing, or no longer has. */

@@ -2,7 +2,7 @@
 import { hash, randomUUID, subtle } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { WorkflowHandle } from '@temporalio/client';
-import type { ApplicationFailure, Payload } from '@temporalio/common';
+import type { Payload } from '@temporalio/common';
 import { backoffMs } from '../../common/backoff.ts';
 import { CallError, type Failure } from '../../common/failure.ts';
 import { cached } from '../../common/memo.ts';
@@ -13,7 +13,7 @@ import type { Schema } from '../../schema/contract.ts';
 import type { Settings } from '../../settings/settings.ts';
 import { flowQueueOf, idPart, MAILBOX_WORKFLOW } from '../../temporal/names.ts';
 import { argumentOf } from '../../temporal/open-runs.ts';
-import { ignoringMissing, isMissing, read, send, unlessStarted } from '../../temporal/requests.ts';
+import { ignoringMissing, read, send, updateOrStart } from '../../temporal/requests.ts';
 import type { Waits } from '../compiler/events.ts';
 import { reasonOf, type SentEvent, StepError } from '../interpreter/environment.ts';
 import { parseValue, textOf } from '../json.ts';
@@ -36,7 +36,6 @@ import {
   type WaitArgument,
 } from './protocol.ts';
 
-const BUSY_MS = 50;
 const MAX_CACHED = 200;
 const MAX_QUEUED_MS = 60_000;
 const CROWDED: Failure = { code: 'overloaded', message: 'too many requests wait for this key', retryAfterMs: 1000 };
@@ -190,18 +189,13 @@ export class Events {
     const options = { args: [toPayload(request)] as [Payload], updateId: randomUUID() };
     const taskQueue = flowQueueOf(this.#settings.service);
     const start = { workflowId, taskQueue, args: [toPayload({ format: MAILBOX.format })] };
-    const ask = async (): Promise<MailboxAnswer | undefined> => {
-      for (;;) {
-        try {
-          return fromPayload(await workflow.getHandle(workflowId).executeUpdate<Payload, [Payload]>(name, options));
-        } catch (error) {
-          if (((error as Error).cause as ApplicationFailure | undefined)?.type === MAILBOX.busy) await sleep(BUSY_MS);
-          else if (!isMissing(error)) throw error;
-          else if (mayStart) await unlessStarted(workflow.start(MAILBOX_WORKFLOW, start));
-          else return undefined;
-        }
-      }
-    };
+    const update = (): Promise<MailboxAnswer> =>
+      workflow
+        .getHandle(workflowId)
+        .executeUpdate<Payload, [Payload]>(name, options)
+        .then(fromPayload<MailboxAnswer>);
+    const ask = (): Promise<MailboxAnswer | undefined> =>
+      updateOrStart(update, MAILBOX.busy, mayStart ? () => workflow.start(MAILBOX_WORKFLOW, start) : undefined);
     return this.#inTurn(workflowId, () => send(server, ask, 'a repeat with the same idempotency key is safe'));
   }
 

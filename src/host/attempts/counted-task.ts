@@ -13,7 +13,8 @@ import { beatInterval, DELIVERY_MS } from './heartbeats.ts';
 
 /**
  * Each heartbeat is billed, and those of a long line can keep a small server busy. The first tells operators what the call
- * waits for, so it is early, but less so for each other task that the host has. A running call's fetch its cancellation.
+ * waits for, so it is early, but less so for each other task that the host has. Those of a running call
+ * also bring its cancellation.
  */
 const BEAT_MS = { first: 2000, perTask: 200, waiting: 20_000, running: 9000 };
 /** An attempt that could not be given back is lost, so the next had better not come too soon. */

@@ -1,12 +1,12 @@
 // The worker of the one-step workflow that calls an activity. A server without standalone activities needs it for every
 // durable call. Otherwise only schedules of activities do, so a host starts it once it sees a task waiting for it.
 import { callQueueOf } from '../../temporal/names.ts';
+import { describeQueue } from '../../temporal/requests.ts';
 import type { ScheduleRewriter } from '../../temporal/sdk-internals.ts';
 import type { Capabilities, TemporalServer } from '../../temporal/server.ts';
 import type { SideWorkers } from '../../temporal/workers.ts';
 
 const LOOK_EVERY_MS = 5000;
-const WORKFLOW_QUEUE = 1;
 
 export class CallWorker {
   readonly #server: TemporalServer;
@@ -46,16 +46,7 @@ export class CallWorker {
   async #hasBacklog(): Promise<boolean> {
     if (Date.now() - this.#lookedAt < LOOK_EVERY_MS) return false;
     this.#lookedAt = Date.now();
-    const { client, namespace } = this.#server;
-    const request = {
-      namespace,
-      taskQueue: { name: this.#taskQueue },
-      taskQueueType: WORKFLOW_QUEUE,
-      reportStats: true,
-    };
-    const described = await this.#server
-      .ask(() => client.workflowService.describeTaskQueue(request))
-      .catch(() => undefined);
+    const described = await describeQueue(this.#server, this.#taskQueue, 'workflow').catch(() => undefined);
     return Number(described?.stats?.approximateBacklogCount) > 0;
   }
 }

@@ -3,6 +3,7 @@ import { NativeConnection } from '@temporalio/worker';
 import { within } from '../../common/timers.ts';
 import type { Logger } from '../../telemetry/log.ts';
 import { laneQueueOf, MAX_LANES, RELAY_HEADER, textInHeader } from '../../temporal/names.ts';
+import { describeQueue } from '../../temporal/requests.ts';
 import { type Capabilities, reasonOf } from '../../temporal/server.ts';
 import type { TaskHandler } from '../../temporal/tasks.ts';
 import { type RunningWorker, startWorker } from '../../temporal/workers.ts';
@@ -17,9 +18,6 @@ const LEARN_WITHIN_MS = 2000;
 
 /** A host's flows may start after its lanes. */
 const RELAYS_WITHIN_MS = 10_000;
-
-/** In Temporal's `TaskQueueType`. */
-const ACTIVITY_TASKS = 2;
 
 export interface LaneParts extends WorkerParts {
   readonly log: Logger;
@@ -128,11 +126,7 @@ export class LaneWorkers {
 
   /** `ifUntold` is the answer for a server that is too old to count a backlog. */
   async #mayHaveBacklog(name: string, ifUntold: boolean): Promise<boolean> {
-    const { server } = this.#parts;
-    const request = { namespace: server.namespace, taskQueue: { name }, taskQueueType: ACTIVITY_TASKS };
-    const described = await server
-      .ask(() => server.client.workflowService.describeTaskQueue({ ...request, reportStats: true }))
-      .catch(() => undefined);
+    const described = await describeQueue(this.#parts.server, name, 'activity').catch(() => undefined);
     if (!described) return false;
     return described.stats ? Number(described.stats.approximateBacklogCount) > 0 : ifUntold;
   }

@@ -26,6 +26,7 @@ import type { Rule, Summary } from './protocol.ts';
 import { RekeyedLimits } from './rekeyed.ts';
 import type { LimitServer } from './server.ts';
 import { inMemory, Session } from './session.ts';
+import { pausePhrase } from './terms.ts';
 
 /** A part of the workflows' ids, so it can never change. With fewer, more calls share an update. A throttle remembers more keys. */
 const SHARDS = { maxRunning: 4, throttle: 8, pause: 1 };
@@ -294,7 +295,7 @@ export class Limits implements Gate {
     const shard = shardsOf(limit)[key === undefined ? 0 : Buffer.from(key, 'base64url')[0]! % SHARDS[limit.kind]]!;
     const start = (): Session =>
       new Session(ruleOf(limit), server?.transportTo(shard) ?? inMemory(), (error) => server?.noteError(error));
-    const phrase = limit.kind === 'pause' ? `the end of the pause of ${limit.owner}` : phraseOf(limit as Limit);
+    const phrase = limit.kind === 'pause' ? pausePhrase(limit.owner) : phraseOf(limit as Limit);
     return { phrase, session: remember(this.#sessions, shard, start), key: key ?? '' };
   }
 

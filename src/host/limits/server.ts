@@ -1,18 +1,17 @@
 // The way to the `RiserLimit` workflows of a service, and the worker that runs them.
 import { randomUUID } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
-import type { ApplicationFailure, Payload } from '@temporalio/common';
+import type { Payload } from '@temporalio/common';
 import { plainPayload, plainText } from '../../envelope/payloads.ts';
 import type { Logger } from '../../telemetry/log.ts';
 import { idPart, limitQueueOf } from '../../temporal/names.ts';
-import { ignoringMissing, isMissing, read, unlessStarted } from '../../temporal/requests.ts';
+import { queryIfChanged } from '../../temporal/queries.ts';
+import { ignoringMissing, read, updateOrStart } from '../../temporal/requests.ts';
 import { reasonOf } from '../../temporal/server.ts';
 import { SideWorkers } from '../../temporal/workers.ts';
 import type { TemporalLink } from '../temporal-link.ts';
 import { type Answer, LIMIT, type Summary, type Sync } from './protocol.ts';
 import type { Transport } from './session.ts';
 
-const BUSY_MS = 50;
 const REMIND_MS = 30_000;
 
 export class LimitServer {
@@ -73,10 +72,10 @@ export class LimitServer {
   summaryOf(shard: string): Promise<Summary | undefined> {
     const { server } = this.#link;
     const handle = server.client.workflow.getHandle(this.#idOf(shard));
-    const ask = async (): Promise<Summary | undefined> =>
-      (await handle.describe()).status.name === 'RUNNING'
-        ? valueIn(await handle.query<Payload>(LIMIT.query))
-        : undefined;
+    const ask = async (): Promise<Summary | undefined> => {
+      const run = await handle.describe();
+      return run.status.name === 'RUNNING' ? valueIn(await queryIfChanged(server, run, LIMIT.query)) : undefined;
+    };
     return read(server, () => ask().catch(ignoringMissing));
   }
 
@@ -94,18 +93,14 @@ export class LimitServer {
       taskQueue: limitQueueOf(this.#service),
       args: [plainPayload(JSON.stringify({ format: LIMIT.format }))],
     };
-    const accepted = await server.ask(async () => {
-      for (;;) {
-        try {
-          return await workflow.getHandle(workflowId).startUpdate<Payload, [Payload]>(LIMIT.update, update);
-        } catch (error) {
-          if (((error as Error).cause as ApplicationFailure | undefined)?.type === LIMIT.busy) await sleep(BUSY_MS);
-          else if (isMissing(error)) await unlessStarted(workflow.start(LIMIT.workflow, start));
-          else throw error;
-        }
-      }
-    });
-    return { answer: server.until([], () => accepted.result()).then(valueIn<Answer>) };
+    const accepted = await server.ask(() =>
+      updateOrStart(
+        () => workflow.getHandle(workflowId).startUpdate<Payload, [Payload]>(LIMIT.update, update),
+        LIMIT.busy,
+        () => workflow.start(LIMIT.workflow, start),
+      ),
+    );
+    return { answer: server.until([], () => accepted!.result()).then(valueIn<Answer>) };
   }
 }
 

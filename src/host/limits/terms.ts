@@ -37,6 +37,11 @@ export interface Wait {
   readonly isBare?: true;
 }
 
+/** What a paused activity's calls wait for. */
+export function pausePhrase(activity: string): string {
+  return `the end of the pause of ${activity}`;
+}
+
 /** Headers are not sealed, and no codec reads them, so the terms stand in the metadata. */
 export function termsHeader(terms: Terms): Payload {
   return headerWith({ terms: JSON.stringify(terms) });

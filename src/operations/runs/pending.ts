@@ -1,7 +1,7 @@
 // A run's pending calls, and what each waits for. For a call that has waited for a limit or a pause, Temporal's count of
 // attempts and its last failure are not the call's own: host/limits/terms.ts says where those are.
 import type { WorkflowExecutionDescription } from '@temporalio/client';
-import { type Terms, termsIn, type Wait, WAITING_TYPE, waitOf } from '../../host/limits/terms.ts';
+import { pausePhrase, type Terms, termsIn, type Wait, WAITING_TYPE, waitOf } from '../../host/limits/terms.ts';
 import type { PendingAttempt } from '../../resources/runs.ts';
 import { type HistoryEvent, timeOf } from '../../temporal/history.ts';
 import type { TemporalServer } from '../../temporal/server.ts';
@@ -50,7 +50,7 @@ export function pendingAttempt(raw: RawAttempt, { terms, wait, isPaused }: Known
   const dueAt = timeOf(raw.nextAttemptScheduleTime);
 
   const activity = raw.activityType?.name ?? '';
-  const pause = `the end of the pause of ${activity}`;
+  const pause = pausePhrase(activity);
   let waitsFor: string | undefined;
   if (state === 'scheduled') {
     if (dueAt && !wasHandedBack) waitsFor = 'the delay before a retry';
