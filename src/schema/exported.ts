@@ -8,7 +8,7 @@ const SHORTEST_ZOD_PATTERN = 79;
 
 /**
  * Whether a schema is a library's export. It is `ambiguous` if zod may have written that very text, and `possibly` one
- * if it only names its dialect or closes its objects, as people's do too.
+ * if it only is JSON, names its dialect or closes its objects, as people's do too.
  */
 export type Exported = 'certainly' | 'ambiguous' | 'possibly';
 
@@ -26,7 +26,7 @@ export function exportSignsOf(written: unknown, schema: Schema, notation: Notati
     const isStated = records.every((record) => 'additionalProperties' in record);
     const fits = isStated ? notation !== 'other' : notation === 'json-file' && !parts.some(isUnlikeZod);
     if (fits && isInZodOrder(written)) return 'ambiguous';
-    return isClosed || fits ? 'possibly' : undefined;
+    return isClosed || notation !== 'other' ? 'possibly' : undefined;
   }
   const isBare = isClosed && $id === undefined && title === undefined;
   if (isBare || parts.some(isZodHabit)) return 'certainly';

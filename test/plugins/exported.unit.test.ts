@@ -39,5 +39,5 @@ test('what zod cannot have written needs no word from its author', () => {
     signsOf('in.json', { 'in.json': { type: 'object', required: ['id'], properties } }),
     signsOf('in.json', { 'in.json': { type: 'object', properties: { cents: { type: 'integer' } } } }),
   ];
-  expect(written).toEqual(['possibly', undefined, 'possibly', undefined]);
+  expect(written).toEqual(['possibly', undefined, 'possibly', 'possibly']);
 });
