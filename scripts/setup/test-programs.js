@@ -6,9 +6,9 @@ import { installFromCondaForge, usableConda } from './conda.js';
 import { canInstallDebianPackages, installDebianPackages } from './debian.js';
 import { ensureRelease } from './release.js';
 
-const VERSIONS = { consul: '1.7.3', 'docker-compose': '5.5.1' };
+const VERSIONS = { consul: '1.7.3', 'docker-compose': '5.5.1', rclone: '1.73.3' };
 
-/** Installs Chromium, a C compiler, Consul, Compose and the last release. Where one is not to be had, only its tests fail. */
+/** Installs Chromium, a C compiler, Consul, Compose, rclone and the last release. Where one is not to be had, only its tests fail. */
 export async function ensureTestPrograms() {
   // Each spends much of its time waiting for a registry. Neither is left running when the other fails.
   for (const outcome of await Promise.allSettled([ensureRelease(), installPrograms()]))

@@ -3,7 +3,7 @@ import { Refusal } from '../common/problem.ts';
 import type { Flows } from '../flows/flows.ts';
 import type { HttpServer } from '../host/http/port.ts';
 import type { Served } from '../host/registry.ts';
-import type { HostContext, Supervision } from '../host/running-plugin.ts';
+import type { Supervision } from '../host/running-plugin.ts';
 import { BacklogReader } from '../operations/backlogs.ts';
 import { activityListing, pluginListing, withPause } from '../operations/listings.ts';
 import { QueueGuard } from '../operations/queue-guard.ts';
@@ -12,18 +12,18 @@ import { RemovalGuard } from '../operations/removals.ts';
 import { ThreadBudget } from '../plugins/threads/thread-budget.ts';
 import type { ActivityListing, PluginListing, Readiness } from '../resources/listings.ts';
 import { type HostOptions, resolveSettings } from '../settings/settings.ts';
-import { StateDisk, type StorageShortage } from '../store/files.ts';
+import type { StorageShortage } from '../store/space.ts';
 import { Telemetry } from '../telemetry/telemetry.ts';
 import { keepTicksQuick } from './engine.ts';
 import { BackplaneOnDemand, FlowsOnDemand, WorkflowsOnDemand } from './features.ts';
-import { type Parts, stopPlugins, wire } from './wiring.ts';
+import { type Parts, stopPlugins, type Surroundings, wire } from './wiring.ts';
 
 const DISK_CHECK_MS = 2000;
 
 const SHORTAGES: Readonly<Record<StorageShortage, string>> = {
   'uploads-full':
     'uploads and large bodies are being refused; raise --upload-quota, lower --keep-uploads, or enlarge the disk',
-  full: "the state folder's disk is full, so the host is unready and operators' commands are refused",
+  full: "the store's disk is full, so the host is unready and operators' commands are refused",
 };
 
 export interface StartOptions extends HostOptions {
@@ -50,7 +50,6 @@ export class Host {
   readonly ready: Promise<void>;
   readonly #parts: Parts;
   readonly #telemetry: Telemetry;
-  readonly #disk: StateDisk;
   readonly #queue: QueueGuard;
   readonly #flows: FlowsOnDemand;
   readonly #backplane: BackplaneOnDemand;
@@ -64,7 +63,7 @@ export class Host {
   /** Only a host that its own program calls needs decoders on the main thread. */
   #values: Promise<typeof import('./values.ts')> | undefined;
 
-  private constructor(context: HostContext, telemetry: Telemetry, options: StartOptions) {
+  private constructor(context: Surroundings, telemetry: Telemetry, options: StartOptions) {
     const parts = wire(context, {
       hookBinders: () => [this.#flows.started?.hookBinder, this.#backplane.hookBinder].flatMap((each) => each ?? []),
       keeperFor: (task) => this.#flows.started?.keeperFor(task),
@@ -77,9 +76,8 @@ export class Host {
     this.#parts = parts;
     this.#queue = new QueueGuard(parts);
     this.#telemetry = telemetry;
-    this.#disk = new StateDisk(context.settings, context.metrics.exceeded);
     this.#backplane = new BackplaneOnDemand({ ...parts, readiness: this.#readiness });
-    this.#flows = new FlowsOnDemand({ ...parts, disk: this.#disk });
+    this.#flows = new FlowsOnDemand(parts);
     for (const part of [workflows, removals, this.#backplane, this.#flows]) parts.loader.onLoaded(() => part.follow());
     this.#backlogs = new BacklogReader({ ...parts, hasFlows: () => this.#flows.started !== undefined });
     telemetry.watch({ ...parts, readiness: this.#readiness, backlogs: this.#backlogs });
@@ -181,7 +179,7 @@ export class Host {
   readonly #readiness = (): Readiness => {
     const { lifeCycle, registry, temporal } = this.#parts;
     const flows = this.#flows.started;
-    const storage = this.#disk.shortage;
+    const storage = this.#parts.files.space.shortage;
     const state = lifeCycle.state === 'loading' || lifeCycle.state === 'serving' ? lifeCycle.state : 'stopping';
     return {
       ready: state === 'serving' && temporal.state !== 'disconnected' && !flows?.isCatchingUp && storage !== 'full',
@@ -250,10 +248,10 @@ export class Host {
   }
 
   async #checkDisk(): Promise<void> {
-    const { settings, log } = this.#parts;
-    await this.#disk.look();
-    const { shortage } = this.#disk;
-    if (shortage && shortage !== this.#shortage) log.error({ dir: settings.stateDir }, SHORTAGES[shortage]);
+    const { store, files, log } = this.#parts;
+    await files.space.look();
+    const { shortage } = files.space;
+    if (shortage && shortage !== this.#shortage) log.error({ store: store.name }, SHORTAGES[shortage]);
     this.#shortage = shortage;
   }
 

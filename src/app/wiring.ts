@@ -12,6 +12,8 @@ import type { HostContext } from '../host/running-plugin.ts';
 import type { LinkParts } from '../host/temporal-link.ts';
 import { Temporal } from '../host/temporal.ts';
 import { PluginEnvironment } from '../plugins/config.ts';
+import { FileStore } from '../store/files.ts';
+import { openStore, storeAccessOf } from '../store/open.ts';
 import type { WorkflowParts } from '../workflows/worker.ts';
 
 /** How long a stopping host tries to tell Temporal of the attempts that it gave up. */
@@ -35,18 +37,24 @@ export interface Parts extends HostContext, WorkflowParts {
   readonly loader: Loader;
 }
 
-export function wire(context: HostContext, additions: Additions = {}): Parts {
+/** What a host has before its parts. */
+export type Surroundings = Omit<HostContext, 'store' | 'files'>;
+
+export function wire(surroundings: Surroundings, additions: Additions = {}): Parts {
+  const { settings, metrics } = surroundings;
+  const store = openStore(storeAccessOf(settings));
+  const files = new FileStore(store, settings, () => temporal.link?.server.namespace ?? '', metrics.exceeded);
+  const context: HostContext = { ...surroundings, store, files };
   const { hookBinders = () => [], keeperFor = () => undefined, checks = [], jointChecks = [] } = additions;
   const lifeCycle = new LifeCycle();
   const registry = new Registry();
-  const environment = new PluginEnvironment(context.settings.env);
+  const environment = new PluginEnvironment(settings.env);
   const answerHook: HookAnswerer = async (plugin, request, signal) =>
     (await import('../workflows/hooks.ts')).callHookForHandler(parts, plugin, request, signal);
   const gate = (): Limits | undefined => (context.purpose ? undefined : limits);
   const dispatcher: Dispatcher = new Dispatcher({ ...context, registry, lifeCycle, answerHook, gate });
-  const ownBundle = async (): Promise<string> =>
-    (await import('./workflows/bundle.ts')).ownBundle(context.settings.cacheDir);
-  const temporal = new Temporal({
+  const ownBundle = async (): Promise<string> => (await import('./workflows/bundle.ts')).ownBundle(settings.cacheDir);
+  const temporal: Temporal = new Temporal({
     ...context,
     registry,
     dispatcher,

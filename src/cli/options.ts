@@ -3,6 +3,9 @@ import { parseDuration, parsePriority } from '../common/quantities.ts';
 
 export const dirOption = (): Option => new Option('--dir <dir>', 'the project').default('.');
 
+export const storeOption = (): Option =>
+  new Option('--store <place>', 'a folder, or s3://bucket/prefix (default: RISER_STORE, else the state folder)');
+
 export const stateDirOption = (): Option =>
   new Option('--state-dir <dir>', 'where state and caches go (default: .riser in the project)');
 

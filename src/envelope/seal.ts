@@ -2,10 +2,11 @@
 //
 //   0x01 | key id (8 bytes) | nonce (12) | ciphertext | tag (16)
 //
-// The key id is the start of the key's SHA-256. The first nine bytes and a fixed label are the associated data.
-import { createCipheriv, createDecipheriv, hash, randomBytes } from 'node:crypto';
+// The first nine bytes and a fixed label are the associated data.
+import { createCipheriv, createDecipheriv, randomBytes } from 'node:crypto';
 import type { Payload, PayloadCodec } from '@temporalio/common';
 import proto from '@temporalio/proto';
+import { KEY_HEADER_BYTES, KeyRing } from './key-ring.ts';
 
 export interface Sealing {
   /** Of 32 bytes each. The first encrypts, and any of them decrypts. */
@@ -19,24 +20,17 @@ export const SEALING_BYTES = 128;
 
 const ENCODING = Buffer.from('binary/backplane-sealed');
 const LABEL = Buffer.from('backplane/temporal-payload');
-const LOCAL_KEY = 0x01;
-const HEADER_BYTES = 9;
 const NONCE_BYTES = 12;
 const TAG_BYTES = 16;
 
 const PayloadMessage = proto.temporal.api.common.v1.Payload;
 
-interface Key {
-  readonly secret: Uint8Array;
-  readonly header: Buffer;
-}
-
 export class SealingCodec implements PayloadCodec {
-  readonly #keys: readonly Key[];
+  readonly #keys: KeyRing;
   readonly #isRequired: boolean;
 
   constructor({ keys, isRequired = false }: Sealing) {
-    this.#keys = keys.map(keyOf);
+    this.#keys = new KeyRing(keys);
     this.#isRequired = isRequired;
   }
 
@@ -53,7 +47,7 @@ export class SealingCodec implements PayloadCodec {
   }
 
   #seal(payload: Payload): Payload {
-    const { secret, header } = this.#keys[0]!;
+    const { secret, header } = this.#keys.current!;
     const nonce = randomBytes(NONCE_BYTES);
     const cipher = createCipheriv('aes-256-gcm', secret, nonce).setAAD(Buffer.concat([header, LABEL]));
     const ciphertext = cipher.update(PayloadMessage.encode(payload).finish());
@@ -63,10 +57,10 @@ export class SealingCodec implements PayloadCodec {
 
   #open(payload: Payload): Payload {
     const data = payload.data ?? new Uint8Array();
-    const bodyAt = HEADER_BYTES + NONCE_BYTES;
+    const bodyAt = KEY_HEADER_BYTES + NONCE_BYTES;
     if (data.length < bodyAt + TAG_BYTES) throw new Error('a sealed payload is cut short');
-    const { secret, header } = this.#keyFor(Buffer.from(data.subarray(0, HEADER_BYTES)));
-    const decipher = createDecipheriv('aes-256-gcm', secret, data.subarray(HEADER_BYTES, bodyAt))
+    const { secret, header } = this.#keys.for(data, 'a payload');
+    const decipher = createDecipheriv('aes-256-gcm', secret, data.subarray(KEY_HEADER_BYTES, bodyAt))
       .setAAD(Buffer.concat([header, LABEL]))
       .setAuthTag(data.subarray(-TAG_BYTES));
     try {
@@ -77,22 +71,8 @@ export class SealingCodec implements PayloadCodec {
       throw new Error('a sealed payload is damaged, or has been changed');
     }
   }
-
-  #keyFor(header: Buffer): Key {
-    if (header[0] !== LOCAL_KEY)
-      throw new Error('a payload is not sealed with a local key, and Riser has no Vault mode');
-    const key = this.#keys.find((each) => each.header.equals(header));
-    if (key) return key;
-    const id = header.toString('hex', 1);
-    throw new Error(`a payload is sealed with a key (id ${id}) that must be in BACKPLANE_TEMPORAL_ENCRYPTION_PREVIOUS`);
-  }
 }
 
 function isSealed({ metadata }: Payload): boolean {
   return metadata?.encoding !== undefined && ENCODING.equals(metadata.encoding);
-}
-
-function keyOf(secret: Uint8Array): Key {
-  const id = hash('sha256', secret, 'buffer').subarray(0, HEADER_BYTES - 1);
-  return { secret, header: Buffer.concat([Buffer.of(LOCAL_KEY), id]) };
 }

@@ -14,7 +14,6 @@ import type { EventOutcome, FiredRun } from '../resources/flows.ts';
 import type { StaleFlow } from '../resources/listings.ts';
 import type { Schema } from '../schema/contract.ts';
 import { Audit } from '../store/audit.ts';
-import { FileStore, type StateDisk } from '../store/files.ts';
 import { flowQueueOf } from '../temporal/names.ts';
 import type { PreparedRetry } from '../temporal/retries.ts';
 import { type Firing, FlowCommands, type Order, type Performed, programOf } from './activation/commands.ts';
@@ -64,7 +63,6 @@ const STALE_WARNINGS: Readonly<Record<StaleFlow['file'], string>> = {
 export interface FlowParts extends RunParts {
   readonly registry: Registry;
   readonly lifeCycle: LifeCycle;
-  readonly disk: StateDisk;
   /** Told which variables the active flows name as their secrets. */
   readonly environment: PluginEnvironment;
 }
@@ -99,9 +97,8 @@ export class Flows {
   #onReady = (): void => {};
 
   private constructor(parts: FlowParts) {
-    const { settings } = parts;
+    const { settings, files } = parts;
     const { stopping } = parts.lifeCycle;
-    const files = new FileStore(settings, () => parts.temporal.link?.server.namespace ?? '', parts.disk);
     const limits = { store: files.dir, maxContainers: settings.budgets.containers };
     this.ready = new Promise((resolve) => (this.#onReady = resolve));
     this.#parts = parts;

@@ -28,7 +28,9 @@ import { ThreadBudget } from '../plugins/threads/thread-budget.ts';
 import { isOnPlatform } from '../settings/platform.ts';
 import type { Role } from '../schema/contract.ts';
 import { type Settings, temporalAccessOf } from '../settings/settings.ts';
+import type { FileStore } from '../store/files.ts';
 import { STORE_VARIABLE, storeIn, valuesIn } from '../store/paths.ts';
+import type { SealedStore } from '../store/sealed.ts';
 import { enabledLevels, type Logger, writePluginLog } from '../telemetry/log.ts';
 import type { Metrics, PluginMetrics } from '../telemetry/metrics.ts';
 import type { Tracer } from '../telemetry/tracer.ts';
@@ -48,6 +50,8 @@ export interface HostContext {
   readonly settings: Settings;
   readonly log: Logger;
   readonly metrics: Metrics;
+  readonly store: SealedStore;
+  readonly files: FileStore;
   /** Set only when spans are exported. */
   readonly tracer?: Tracer;
   readonly supervision?: Supervision;
@@ -108,7 +112,7 @@ export class RunningPlugin {
     this.env = {
       ...env,
       ...(build.descriptor.temporal && workerVariables(context.settings)),
-      [STORE_VARIABLE]: storeIn(context.settings.stateDir),
+      [STORE_VARIABLE]: storeIn(context.settings.store),
     };
     this.#environment = environment;
     this.#leaveEnvironment = leave;

@@ -12,6 +12,7 @@ import {
   resolvePlatform,
   withSynonyms,
 } from './platform.ts';
+import { resolveStore } from './store.ts';
 
 export type LogSetting = 'debug' | 'info' | 'warn' | 'error' | 'silent';
 
@@ -20,6 +21,8 @@ export interface HostOptions extends PlatformOptions {
   dir?: string;
   /** Where state and caches go. Default: `.riser` in the project. */
   stateDir?: string;
+  /** Where files, large values and the audit go: a folder, or `s3://bucket/prefix`. Default: `RISER_STORE`, else the state folder. */
+  store?: string;
   /** The task queue. Default: `RISER_SERVICE`, else `riser`. */
   service?: string;
   /** Temporal's address, or `false` for none. Default: Temporal's usual variables, else `127.0.0.1:7233`. */
@@ -40,7 +43,7 @@ export interface HostOptions extends PlatformOptions {
   tenant?: string;
   /** How long uploaded files and large bodies are kept. Default: 7 days. */
   keepUploadsMs?: number;
-  /** The most that those may take together. Default: half of their disk. */
+  /** The most that those may take together. Default: half of a folder's disk, and no limit in a bucket. */
   uploadQuotaBytes?: number;
   /** How long an event that comes before its wait is kept. Default: 24 hours. */
   keepEventsMs?: number;
@@ -111,6 +114,7 @@ export function resolveSettings(options: HostOptions): Settings {
   const settings: Settings = {
     dir,
     stateDir,
+    store: resolveStore(options.store || env.RISER_STORE || stateDir),
     pluginsDir: join(dir, 'plugins'),
     flowsDir: join(dir, 'flows'),
     contractsDir: join(dir, 'contracts'),

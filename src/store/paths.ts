@@ -6,8 +6,15 @@ export const STORE_VARIABLE = 'RISER_UPLOADS_DIR';
 /** The time at which a file expires, in milliseconds, and a UUID. */
 const STORED_ID = /^\d{1,16}-[\da-f-]{36}$/;
 
+/** The store's folder of files and large values. */
+export const FILES = 'uploads';
+
+export function fileKeyOf(id: string): string {
+  return `${FILES}/${id}`;
+}
+
 export function storeIn(stateDir: string): string {
-  return join(stateDir, 'uploads');
+  return join(stateDir, FILES);
 }
 
 /** The values of plugins' `ctx.state`. */

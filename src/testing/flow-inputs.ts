@@ -13,7 +13,6 @@ import { formSchemaOf } from '../flows/triggers/form/fields.ts';
 import { decodeAnswer } from '../flows/triggers/form/values.ts';
 import type { Upload } from '../plugins/author/uploads.ts';
 import type { Schema } from '../schema/contract.ts';
-import { FileStore, StateDisk } from '../store/files.ts';
 import type { CallParts } from './flow-calls.ts';
 import type { TestHost } from './test-host.ts';
 
@@ -86,8 +85,7 @@ async function withUploads(value: unknown, host: TestHost): Promise<unknown> {
   return uploads.size > 0 ? replaced(value) : value;
 }
 
-async function upload(file: Blob & { name?: string }, { parts: { settings, metrics } }: TestHost): Promise<Upload> {
-  const files = new FileStore(settings, () => '', new StateDisk(settings, metrics.exceeded));
+async function upload(file: Blob & { name?: string }, { parts: { files } }: TestHost): Promise<Upload> {
   const id = await files.write(new Uint8Array(await file.arrayBuffer()));
   return { id, name: file.name ?? '', type: file.type || 'application/octet-stream', size: file.size };
 }

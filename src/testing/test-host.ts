@@ -74,8 +74,9 @@ export class TestHost {
       drainMs: 0,
       env: { ...process.env, ...options.env },
     });
+    const stateDir = join(tmpdir(), `riser-test-${randomUUID()}`);
     const context = {
-      settings: { ...settings, stateDir: join(tmpdir(), `riser-test-${randomUUID()}`) },
+      settings: { ...settings, stateDir, store: stateDir },
       log: pino(LOG_FORMAT, { write: (line) => this.logs.push(JSON.parse(line) as LogLine) }),
       metrics: new Metrics(),
     };

@@ -11,9 +11,9 @@ import { joinedJson } from '../../src/flows/runs/large-values.ts';
 import { ThreadBudget } from '../../src/plugins/threads/thread-budget.ts';
 import { patternCostOf } from '../../src/schema/strings.ts';
 import { budgetsFor, resolveSettings } from '../../src/settings/settings.ts';
-import { FileStore, StateDisk } from '../../src/store/files.ts';
 import { Exceeded } from '../../src/telemetry/metrics.ts';
 import { project } from '../support/project.ts';
+import { filesIn } from '../support/store.ts';
 
 const MiB = 2 ** 20;
 
@@ -122,8 +122,8 @@ describe('the budget of threads', () => {
 
 test('the quota of uploads counts what others stored, spares an open run, and is freed by a removal', async () => {
   const stateDir = project({ 'uploads/other': 'x'.repeat(500) }).dir;
-  const disk = new StateDisk({ stateDir, uploadQuotaBytes: 1000 }, new Exceeded());
-  const store = new FileStore({ stateDir, service: 'shop', keepUploadsMs: 1000 }, () => 'default', disk);
+  const store = filesIn(stateDir, { uploadQuotaBytes: 1000 });
+  const disk = store.space;
   const first = await store.write(Buffer.alloc(400));
   await expect(store.write(Buffer.alloc(400))).rejects.toMatchObject({ code: 'storage-unavailable', retryable: true });
   expect([disk.shortage, [...(await store.ids())]]).toEqual(['uploads-full', [first]]);

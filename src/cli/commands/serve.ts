@@ -7,7 +7,7 @@ import { isLoopback } from '../../settings/platform.ts';
 import { type HostOptions, resolveSettings, type Settings } from '../../settings/settings.ts';
 import { asDebugAddress, DEFAULT_DEBUG_ADDRESS, takeNodeInspector } from '../inspect.ts';
 import type { LocalTemporal } from '../local-temporal/server.ts';
-import { asMilliseconds, dirOption, stateDirOption } from '../options.ts';
+import { asMilliseconds, dirOption, stateDirOption, storeOption } from '../options.ts';
 import { paint, table } from '../output.ts';
 import type { Tunnel } from '../tunnel.ts';
 
@@ -121,6 +121,7 @@ function withHostFlags(command: Command): Command {
   return command
     .addOption(dirOption())
     .addOption(stateDirOption())
+    .addOption(storeOption())
     .option('--temporal <address>', "Temporal's address (default: its usual variables)")
     .option('--no-temporal', 'take direct calls only')
     .option('--namespace <name>', "Temporal's namespace (default: its usual variables, or default)")

@@ -7,7 +7,7 @@ import type { JsonObject } from '../../common/json.ts';
 import { parseSize, SIZE } from '../../common/quantities.ts';
 import { readBody, sendProblem } from '../../host/http/body.ts';
 import { count, duration, flag, text } from '../../plugins/descriptor/format.ts';
-import { STORAGE_FULL } from '../../store/files.ts';
+import { STORAGE_FULL } from '../../store/space.ts';
 import { keyed } from '../problems.ts';
 import { isValidPath, pathRemedy, patternOf, type RoutedRequest } from './router.ts';
 
@@ -119,7 +119,7 @@ export function rawBody(request: IncomingMessage, limit: number, read = readBody
 /** What a public caller is told of a run that could not be started. Only a passing failure is retryable. */
 export function notStarted({ code, retryable, retryAfterMs = 1000 }: Partial<CallError>): Failure {
   if (!code || !retryable) return HOST_FAULT;
-  if (code === STORAGE_FULL.code) return { ...STORAGE_FULL, message: 'the state folder cannot take the request' };
+  if (code === STORAGE_FULL.code) return { ...STORAGE_FULL, message: 'the store cannot take the request' };
   return { ...UNAVAILABLE, code: code === 'outcome-unknown' ? UNAVAILABLE.code : code, retryAfterMs };
 }
 

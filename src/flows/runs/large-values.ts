@@ -198,6 +198,6 @@ async function bytesRead(ref: ValueRef, files: FileStore | undefined): Promise<n
     return inner.reduce((total, part) => total + inMemory(part), 0);
   };
   let bytes = inMemory(ref);
-  for (const id of ids) bytes += await files!.sizeOf(id);
+  for (const id of ids) bytes += (await files!.sizeOf(id)) ?? 0;
   return bytes;
 }

@@ -1,17 +1,14 @@
 import { describe, expect, test } from 'vitest';
 import { sweep } from '../../../src/flows/runs/sweeper.ts';
-import { FileStore, StateDisk } from '../../../src/store/files.ts';
-import { Exceeded } from '../../../src/telemetry/metrics.ts';
 import { project } from '../../support/project.ts';
+import { filesIn } from '../../support/store.ts';
 
 /** With this grace, every claim has run out. */
 const NO_GRACE = -60_000;
 
-const diskOf = (stateDir: string) => new StateDisk({ stateDir }, new Exceeded());
-
 /** Its files have expired as they are written. */
 const storeOf = (stateDir: string, service = 'shop', namespace = 'default') =>
-  new FileStore({ stateDir, service, keepUploadsMs: -1000 }, () => namespace, diskOf(stateDir));
+  filesIn(stateDir, { service, namespace, keepUploadsMs: -1000 });
 
 const using = (...ids: string[]) => ({ find: async () => new Map(ids.map((id) => [id, 'run'])) });
 
@@ -26,11 +23,7 @@ describe('a sweep', () => {
   test('keeps a file that has not expired, or was in use a moment ago', async () => {
     const { dir } = project();
     const store = storeOf(dir);
-    const fresh = await new FileStore(
-      { stateDir: dir, service: 'shop', keepUploadsMs: 600_000 },
-      () => 'default',
-      diskOf(dir),
-    ).write(Buffer.from('a'));
+    const fresh = await filesIn(dir, { keepUploadsMs: 600_000 }).write(Buffer.from('a'));
     const recent = await store.write(Buffer.from('b'));
     await sweep(store, using(), 600_000);
     expect(await store.ids()).toEqual(new Set([fresh, recent]));

@@ -10,16 +10,15 @@ import { FORM_PAGES } from '../../../src/flows/triggers/form/form.ts';
 import { serveForm } from '../../../src/flows/triggers/form/serve.ts';
 import { decodeAnswer } from '../../../src/flows/triggers/form/values.ts';
 import { resolveSettings } from '../../../src/settings/settings.ts';
-import { FileStore, StateDisk } from '../../../src/store/files.ts';
 import { Project } from '../../support/project.ts';
+import { filesIn } from '../../support/store.ts';
 
 const schema = { type: 'object', properties: { approved: { type: 'boolean' } } };
 const FIELDS = 'application/x-www-form-urlencoded';
 
 async function serve(form: object, takesManyAnswers = false, ids: string[] = []) {
   const project = new Project({});
-  const settings = { stateDir: project.dir, service: 'shop', keepUploadsMs: 60_000 };
-  const store = new FileStore(settings, () => '', new StateDisk(settings, { add() {} }));
+  const store = filesIn(project.dir);
   const taken: unknown[] = [];
   const submit = async (values: unknown, id: string) => (taken.push(values), ids.push(id), 'taken');
   const link = {

@@ -1,0 +1,133 @@
+import type { StatsFs } from 'node:fs';
+import { access, constants, statfs } from 'node:fs/promises';
+import { CallError, type Failure } from '../common/failure.ts';
+import { bucketOf } from '../settings/store.ts';
+import type { Exceeded } from '../telemetry/metrics.ts';
+import { FILES } from './paths.ts';
+import type { Store } from './store.ts';
+
+const MiB = 1024 * 1024;
+const RESERVE = { bytes: 64 * MiB, share: 1 / 8 };
+const AUDIT_BYTES = 64 * 1024;
+
+/** Other hosts write to the folder too, so its files are counted again this often, and sooner while they are refused. */
+const COUNT_EVERY_MS = { usual: 60_000, lacking: 5000 };
+
+export const STORAGE_FULL: Failure = {
+  code: 'storage-unavailable',
+  message: 'the store has no room for uploads and large values',
+  retryAfterMs: 60_000,
+};
+
+/** With `full`, not even the audit can be written. */
+export type StorageShortage = 'uploads-full' | 'full';
+
+/** Room for one file, which is taken as the file is written. */
+export interface Allowance {
+  /** Throws a `CallError` if there is none. */
+  take(bytes: number): void;
+  /** The file has been written, or removed. */
+  end(isKept: boolean): void;
+}
+
+/** Keeps uploads and large values from filling the disk that the audit is on. */
+export class StoreSpace {
+  readonly #store: Store;
+  /** Unset for a bucket, which has no disk. */
+  readonly #folder: string | undefined;
+  readonly #quota: number | undefined;
+  readonly #exceeded: Exceeded;
+  #disk = { size: Infinity, free: Infinity };
+  #stored = 0;
+  /** Of the files that are being written. */
+  #pending = 0;
+  /** The size of the last file that was refused. */
+  #lacked: number | undefined;
+  #count: { at: number; done: Promise<void> } | undefined;
+
+  constructor(store: Store, quota: number | undefined, exceeded: Exceeded) {
+    this.#store = store;
+    this.#folder = bucketOf(store.name) ? undefined : store.name;
+    this.#quota = quota;
+    this.#exceeded = exceeded;
+  }
+
+  /** As of the last `look`. Undefined while there is room. */
+  get shortage(): StorageShortage | undefined {
+    if (this.#disk.free < AUDIT_BYTES) return 'full';
+    return this.#lacked === undefined ? undefined : 'uploads-full';
+  }
+
+  async look(): Promise<void> {
+    const disk = this.#folder === undefined ? undefined : await diskOf(this.#folder);
+    if (disk?.blocks) this.#disk = { size: disk.blocks * disk.bsize, free: disk.bavail * disk.bsize };
+    if (this.#lacked === undefined) return;
+    await this.#countWithin(COUNT_EVERY_MS.lacking);
+    if (this.#hasRoom(this.#lacked, false)) this.#lacked = undefined;
+  }
+
+  /** `isOwed` is for a value that an open run has made. It may pass the quota, and use half of the reserve. */
+  async allow(isOwed: boolean): Promise<Allowance> {
+    const isFirst = this.#count === undefined;
+    const counted = this.#countWithin(COUNT_EVERY_MS.usual);
+    await Promise.all([this.look(), isFirst && counted]);
+    let size = 0;
+    return {
+      take: (bytes) => {
+        if (!this.#hasRoom(bytes, isOwed)) this.refuse(size + bytes);
+        size += bytes;
+        this.#pending += bytes;
+      },
+      end: (isKept) => {
+        this.#pending -= size;
+        if (!isKept) return;
+        this.#stored += size;
+        this.#disk.free -= size;
+      },
+    };
+  }
+
+  refuse(bytes: number): never {
+    this.#lacked = bytes;
+    this.#exceeded.add('uploads');
+    throw new CallError({
+      ...STORAGE_FULL,
+      message: `the store ${this.#store.name} has no room for files and large values`,
+    });
+  }
+
+  noteRemoval(bytes: number): void {
+    this.#stored = Math.max(this.#stored - bytes, 0);
+  }
+
+  #hasRoom(bytes: number, isOwed: boolean): boolean {
+    const { size, free } = this.#disk;
+    const reserve = Math.min(RESERVE.bytes, size * RESERVE.share);
+    const wanted = this.#pending + bytes;
+    if (isOwed) return free - wanted >= reserve / 2;
+    return free - wanted >= reserve && this.#stored + wanted <= (this.#quota ?? size / 2);
+  }
+
+  #countWithin(ms: number): Promise<void> {
+    if (!this.#count || Date.now() - this.#count.at > ms) this.#count = { at: Date.now(), done: this.#countFiles() };
+    return this.#count.done;
+  }
+
+  async #countFiles(): Promise<void> {
+    if (this.#folder === undefined && this.#quota === undefined) return;
+    let bytes = 0;
+    try {
+      for await (const { size } of this.#store.list(FILES)) bytes += size;
+      this.#stored = bytes;
+    } catch {
+      // The write that follows reports the fault.
+    }
+  }
+}
+
+/** The folder is made when it is first written to, and a read-only one has no room to lose. */
+function diskOf(folder: string): Promise<StatsFs | undefined> {
+  return access(folder, constants.W_OK)
+    .then(() => statfs(folder))
+    .catch(() => undefined);
+}
