@@ -12,6 +12,7 @@ import type { HostContext } from '../host/running-plugin.ts';
 import type { LinkParts } from '../host/temporal-link.ts';
 import { Temporal } from '../host/temporal.ts';
 import { PluginEnvironment } from '../plugins/config.ts';
+import { Audit } from '../store/audit.ts';
 import { FileStore } from '../store/files.ts';
 import { openStore, storeAccessOf } from '../store/open.ts';
 import type { WorkflowParts } from '../workflows/worker.ts';
@@ -38,13 +39,13 @@ export interface Parts extends HostContext, WorkflowParts {
 }
 
 /** What a host has before its parts. */
-export type Surroundings = Omit<HostContext, 'store' | 'files'>;
+export type Surroundings = Omit<HostContext, 'store' | 'files' | 'audit'>;
 
 export function wire(surroundings: Surroundings, additions: Additions = {}): Parts {
   const { settings, metrics } = surroundings;
   const store = openStore(storeAccessOf(settings));
   const files = new FileStore(store, settings, () => temporal.link?.server.namespace ?? '', metrics.exceeded);
-  const context: HostContext = { ...surroundings, store, files };
+  const context: HostContext = { ...surroundings, store, files, audit: new Audit(store, settings.service) };
   const { hookBinders = () => [], keeperFor = () => undefined, checks = [], jointChecks = [] } = additions;
   const lifeCycle = new LifeCycle();
   const registry = new Registry();

@@ -13,7 +13,6 @@ import type { PluginEnvironment } from '../plugins/config.ts';
 import type { EventOutcome, FiredRun } from '../resources/flows.ts';
 import type { StaleFlow } from '../resources/listings.ts';
 import type { Schema } from '../schema/contract.ts';
-import { Audit } from '../store/audit.ts';
 import { flowQueueOf } from '../temporal/names.ts';
 import type { PreparedRetry } from '../temporal/retries.ts';
 import { type Firing, FlowCommands, type Order, type Performed, programOf } from './activation/commands.ts';
@@ -343,6 +342,6 @@ export class Flows {
 
   #audited<T>(action: string, target: string, work: () => Promise<T>, note?: string): Promise<T> {
     if (this.#services.stopping.aborted) refuse('stopping', 'the host is stopping');
-    return new Audit(this.#parts.settings).record({ action: `flow.${action}`, target, note }, work);
+    return this.#parts.audit.record({ action: `flow.${action}`, target, note }, work);
   }
 }

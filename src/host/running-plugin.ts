@@ -28,6 +28,7 @@ import { ThreadBudget } from '../plugins/threads/thread-budget.ts';
 import { isOnPlatform } from '../settings/platform.ts';
 import type { Role } from '../schema/contract.ts';
 import { type Settings, temporalAccessOf } from '../settings/settings.ts';
+import type { Audit } from '../store/audit.ts';
 import type { FileStore } from '../store/files.ts';
 import { STORE_VARIABLE, storeIn, valuesIn } from '../store/paths.ts';
 import type { SealedStore } from '../store/sealed.ts';
@@ -52,6 +53,7 @@ export interface HostContext {
   readonly metrics: Metrics;
   readonly store: SealedStore;
   readonly files: FileStore;
+  readonly audit: Audit;
   /** Set only when spans are exported. */
   readonly tracer?: Tracer;
   readonly supervision?: Supervision;

@@ -6,15 +6,14 @@ import type { Dispatcher } from '../host/dispatcher.ts';
 import { NOT_IN_A_POOL, type Registry } from '../host/registry.ts';
 import type { Temporal } from '../host/temporal.ts';
 import type { Pause, PauseChange } from '../resources/backlogs.ts';
-import type { Settings } from '../settings/settings.ts';
-import { Audit } from '../store/audit.ts';
+import type { Audit } from '../store/audit.ts';
 import { read, send } from '../temporal/requests.ts';
 
 /** A turn of each host's watch on Temporal, and time for its requests. */
 const FOLLOW_MS = 3000;
 
 interface PauseParts {
-  readonly settings: Settings;
+  readonly audit: Audit;
   readonly registry: Registry;
   readonly dispatcher: Dispatcher;
   readonly temporal: Temporal;
@@ -53,7 +52,7 @@ export function resume(parts: PauseParts, command: PauseCommand): Promise<PauseC
 
 /** A repeat waits for the other hosts too, since the first command may have been made a moment before. */
 async function change(
-  { settings, temporal }: PauseParts,
+  { audit, temporal }: PauseParts,
   action: string,
   { name, note }: PauseCommand,
   plan: (pauses: readonly Pause[]) => PauseChange & { next: Pause[] },
@@ -64,7 +63,7 @@ async function change(
     outcome = rest;
     return next;
   };
-  await new Audit(settings).record({ action, target: name, note }, async () => {
+  await audit.record({ action, target: name, note }, async () => {
     if (temporal.state === 'off')
       refuse('temporal-unavailable', 'this host has no Temporal, so it has no durable calls to pause or resume');
     const server = temporal.server();

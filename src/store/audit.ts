@@ -1,19 +1,20 @@
-// An audit file is JSON lines: for each command an intent, and later a result with the same id.
-import { randomUUID } from 'node:crypto';
-import { createReadStream, existsSync } from 'node:fs';
-import { mkdir, open, readdir } from 'node:fs/promises';
-import { join } from 'node:path';
-import { createInterface } from 'node:readline';
+import { randomBytes, randomUUID } from 'node:crypto';
 import { CallError } from '../common/failure.ts';
 import { Refusal } from '../common/problem.ts';
-import type { AuditFilter, AuditOutcome, AuditPage, AuditRecord } from '../resources/audit.ts';
-import type { Settings } from '../settings/settings.ts';
+import { within } from '../common/timers.ts';
+import type { AuditOutcome } from '../resources/audit.ts';
 import { instanceId } from '../telemetry/log.ts';
-
-const FORMAT = 1;
+import { AUDIT_FORMAT, type Intent, type Line, type Result, SEGMENT_SPAN_MS, segmentKeyOf } from './audit-format.ts';
+import type { Store } from './store.ts';
 
 const MAX_NOTE_LENGTH = 256;
 const MAX_TARGET_LENGTH = 1000;
+
+/** A segment takes no more intents past this many characters, which are about 300 commands. */
+const SEGMENT_LENGTH = 128 * 1024;
+
+/** How long an answer waits for its outcome to be stored, and how often a store that fails is tried again. */
+const OUTCOME_MS = 5000;
 
 /** The host fails with these before it has sent anything. */
 const UNSENT: readonly string[] = [
@@ -24,27 +25,6 @@ const UNSENT: readonly string[] = [
   'stopping',
 ];
 
-interface Line {
-  readonly format: number;
-  readonly id: string;
-  /** An ISO 8601 time in UTC. */
-  readonly at: string;
-}
-
-interface Intent extends Line {
-  readonly service: string;
-  readonly host: string;
-  readonly action: string;
-  readonly target: string;
-  readonly note?: string;
-}
-
-interface Result extends Line {
-  readonly outcome: AuditOutcome;
-  /** The failure's code. Its message could quote a payload. */
-  readonly code?: string;
-}
-
 /** What an operator asks for. It never holds a payload. */
 export interface Command {
   /** Such as `schedule.delete`. */
@@ -54,43 +34,48 @@ export interface Command {
   readonly note?: string;
 }
 
-/** The audit file of this process. Only this process appends to it, so hosts can share the folder over a network. */
+/** Writes the commands of one process to the audit. */
 export class Audit {
+  readonly #store: Store;
   readonly #service: string;
   readonly #host: string;
-  readonly #folder: string;
+  #random = randomBytes(6).toString('hex');
+  #segment: Segment | undefined;
 
-  constructor({ stateDir, service }: Pick<Settings, 'stateDir' | 'service'>) {
+  constructor(store: Store, service: string) {
+    this.#store = store;
     this.#service = service;
     this.#host = instanceId(service);
-    this.#folder = auditFolderOf(stateDir);
   }
 
-  /** Carries a command out, once its intent is on disk. Without a stored outcome, it reads as `unknown`. */
+  /** Carries a command out, once its intent is stored. Without a stored outcome, it reads as `unknown`. */
   async record<T>(
     { action, target, note }: Command,
     act: () => Promise<T>,
     outcomeOf: (result: T) => AuditOutcome = () => 'succeeded',
   ): Promise<T> {
     const id = randomUUID();
-    const stamp = (): Pick<Intent, 'format' | 'id' | 'at'> => ({ format: FORMAT, id, at: new Date().toISOString() });
-    const intent: Intent = {
-      ...stamp(),
-      service: this.#service,
-      host: this.#host,
-      action,
-      target: target.slice(0, MAX_TARGET_LENGTH),
-      note: note?.slice(0, MAX_NOTE_LENGTH),
-    };
-    await this.#append(intent).catch((error: NodeJS.ErrnoException) => {
-      const message = `the command was not sent: its intent cannot be written in ${this.#folder} (${error.code})`;
-      const remedy = error.code === 'ENOSPC' ? 'make room on its disk' : 'make the state folder writable';
-      throw new CallError({ code: 'audit-unavailable', message: `${message}; ${remedy}` });
-    });
+    const stamp = (at: number): Line => ({ format: AUDIT_FORMAT, id, at: new Date(at).toISOString() });
+    const now = Date.now();
+    const segment = this.#segmentAt(now);
+    await segment
+      .addIntent({
+        ...stamp(now),
+        service: this.#service,
+        host: this.#host,
+        action,
+        target: target.slice(0, MAX_TARGET_LENGTH),
+        note: note?.slice(0, MAX_NOTE_LENGTH),
+      })
+      .catch((error: Error) => {
+        const message = `the command was not sent, since the audit cannot record it: ${error.message}`;
+        const failure = new CallError({ code: 'audit-unavailable', message, retryAfterMs: OUTCOME_MS });
+        throw Object.assign(failure, { cause: error });
+      });
 
-    // What has been done cannot be taken back, so the operator hears of it even if the disk has since filled up.
+    // What has been done cannot be taken back, so the operator hears of it even if the store has since failed.
     const conclude = (result: Pick<Result, 'outcome' | 'code'>): Promise<void> =>
-      this.#append({ ...stamp(), ...result }).catch(() => {});
+      within(OUTCOME_MS, segment.addResult({ ...stamp(Date.now()), ...result }));
     try {
       const result = await act();
       await conclude({ outcome: outcomeOf(result) });
@@ -101,18 +86,70 @@ export class Audit {
     }
   }
 
-  /** The leading line break keeps a record whole even when a crash has cut the one before it short. */
-  async #append(line: Intent | Result): Promise<void> {
-    await mkdir(this.#folder, { recursive: true });
-    // The end of a host's id has its machine and its process, and the start any name of a queue.
-    const name = this.#host.replace(/[^\w.-]/g, '_').slice(-200);
-    const file = await open(join(this.#folder, `${name}.jsonl`), 'a');
-    try {
-      await file.write(`\n${JSON.stringify(line)}`);
-      await file.datasync();
-    } finally {
-      await file.close();
-    }
+  /** A writer's segments follow each other in time. So when the clock is set back, this becomes another writer. */
+  #segmentAt(now: number): Segment {
+    const last = this.#segment;
+    if (last && now < last.lastIntentAt) this.#random = randomBytes(6).toString('hex');
+    else if (last && (last.takesIntentAt(now) || now === last.startedAt)) return last;
+    return (this.#segment = new Segment(this.#store, segmentKeyOf(this.#host, this.#random, now), now));
+  }
+}
+
+/** One write is under way at a time, and the next takes every line that has come meanwhile. */
+class Segment {
+  readonly startedAt: number;
+  lastIntentAt: number;
+  readonly #store: Store;
+  readonly #key: string;
+  readonly #lines = new Set<string>();
+  #length = 0;
+  /** A write that has failed may yet arrive, over a later one. */
+  #hasFailed = false;
+  #writing: Promise<unknown> = Promise.resolve();
+  #next: Promise<void> | undefined;
+
+  constructor(store: Store, key: string, startedAt: number) {
+    this.#store = store;
+    this.#key = key;
+    this.startedAt = this.lastIntentAt = startedAt;
+  }
+
+  takesIntentAt(now: number): boolean {
+    return !this.#hasFailed && this.#length < SEGMENT_LENGTH && now - this.startedAt < SEGMENT_SPAN_MS;
+  }
+
+  /** An intent that cannot be stored is left out of later writes. */
+  addIntent(intent: Intent): Promise<void> {
+    const line = this.#add(intent);
+    this.lastIntentAt = Date.parse(intent.at);
+    return this.#save().catch((error: unknown) => {
+      this.#lines.delete(line);
+      throw error;
+    });
+  }
+
+  /** Resolves after the first try. A result that cannot be stored is tried again for as long as the process lives. */
+  addResult(result: Result): Promise<void> {
+    this.#add(result);
+    const save = (): Promise<void> => this.#save().catch(() => void setTimeout(() => void save(), OUTCOME_MS).unref());
+    return save();
+  }
+
+  #add(line: Intent | Result): string {
+    const text = `${JSON.stringify(line)}\n`;
+    this.#lines.add(text);
+    this.#length += text.length;
+    return text;
+  }
+
+  #save(): Promise<void> {
+    if (this.#next) return this.#next;
+    const write = this.#writing.then(() => {
+      this.#next = undefined;
+      return this.#store.write(this.#key, Buffer.from([...this.#lines].join('')));
+    });
+    this.#writing = write.catch(() => (this.#hasFailed = true));
+    return (this.#next = write);
   }
 }
 
@@ -121,68 +158,4 @@ function outcomeOfError(error: unknown): AuditOutcome {
   if (!(error instanceof CallError)) return 'unknown';
   if (error.status < 500) return 'rejected';
   return UNSENT.includes(error.code) ? 'failed' : 'unknown';
-}
-
-function auditFolderOf(stateDir: string): string {
-  return join(stateDir, 'audit');
-}
-
-/** The commands of every host that shares a state folder, newest first. Memory grows with the page, not the audit. */
-export async function readAudit(stateDir: string, filter: AuditFilter & { limit: number }): Promise<AuditPage> {
-  const folder = auditFolderOf(stateDir);
-  const files = existsSync(folder) ? (await readdir(folder)).filter((name) => name.endsWith('.jsonl')) : [];
-  const newest = (records: AuditRecord[]): AuditRecord[] =>
-    records.sort((a, b) => (positionOf(a) < positionOf(b) ? 1 : -1)).slice(0, filter.limit + 1);
-
-  const damage = { lines: 0 };
-  let kept: AuditRecord[] = [];
-  for (const name of files) {
-    for await (const record of recordsIn(join(folder, name), damage)) {
-      if (matches(record, filter) && kept.push(record) > 2 * filter.limit + 2) kept = newest(kept);
-    }
-  }
-  kept = newest(kept);
-  const records = kept.slice(0, filter.limit);
-  const last = kept.length > records.length ? records.at(-1) : undefined;
-  return { records, next: last && positionOf(last), unreadableLines: damage.lines };
-}
-
-function positionOf({ at, id }: AuditRecord): string {
-  return `${at}_${id}`;
-}
-
-function matches(record: AuditRecord, { action, target, outcome, page }: AuditFilter): boolean {
-  return (
-    (action === undefined || record.action === action || record.action.startsWith(`${action}.`)) &&
-    (target === undefined || record.target === target) &&
-    (outcome === undefined || record.outcome === outcome) &&
-    (page === undefined || positionOf(record) < page)
-  );
-}
-
-async function* recordsIn(file: string, damage: { lines: number }): AsyncGenerator<AuditRecord> {
-  const open = new Map<string, AuditRecord>();
-  for await (const text of createInterface({ input: createReadStream(file), crlfDelay: Infinity })) {
-    if (text === '') continue;
-    const line = lineOf(text);
-    const begun = line && open.get(line.id);
-    if (line && 'action' in line) {
-      const { format: _, ...intent } = line;
-      open.set(line.id, { ...intent, outcome: 'unknown' });
-    } else if (line && begun) {
-      open.delete(line.id);
-      yield { ...begun, outcome: line.outcome, code: line.code, endedAt: line.at };
-    } else damage.lines += 1;
-  }
-  yield* open.values();
-}
-
-/** Undefined for a line that a crash cut short, and for one in a later format. */
-function lineOf(text: string): Intent | Result | undefined {
-  try {
-    const line = JSON.parse(text) as Intent | Result;
-    return line.format === FORMAT ? line : undefined;
-  } catch {
-    return undefined;
-  }
 }

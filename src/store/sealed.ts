@@ -26,6 +26,9 @@ const TAG_BYTES = 16;
 const SEGMENT_BYTES = 64 * 1024;
 const SEALED_SEGMENT_BYTES = SEGMENT_BYTES + TAG_BYTES;
 
+/** The store has the object, but it is damaged or this host lacks its key. */
+export class UnsealingError extends CallError {}
+
 /** With no keys it writes objects as they are, and says which key a sealed one needs. */
 export class SealedStore implements Store {
   readonly name: string;
@@ -114,7 +117,7 @@ export class SealedStore implements Store {
       return work();
     } catch (error) {
       const message = `${key} in the store ${this.name} cannot be read: ${(error as Error).message}`;
-      throw new CallError({ code: 'storage-unavailable', message });
+      throw new UnsealingError({ code: 'storage-unavailable', message });
     }
   }
 }

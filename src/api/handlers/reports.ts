@@ -7,7 +7,7 @@ import type * as Diffs from '../../operations/contract-diff.ts';
 import { activityNamed } from '../../operations/listings.ts';
 import { activityStats, hostStats, hostStatus, logLine, pluginStats } from '../../operations/observations.ts';
 import { AUDIT_OUTCOMES } from '../../resources/audit.ts';
-import { readAudit } from '../../store/audit.ts';
+import { readAudit } from '../../store/audit-pages.ts';
 import { suggestionFor } from '../../suggestions/request.ts';
 import type { Handlers } from '../handler.ts';
 import { after, limit, page, text } from './formats.ts';
@@ -58,5 +58,5 @@ export const handlers: Handlers<'reports'> = {
 
   suggestion: ({ parts, params }) => suggestionFor(parts, params.name),
 
-  audit: ({ parts, queryAs }) => readAudit(parts.settings.stateDir, queryAs(auditFilter)),
+  audit: ({ parts, queryAs }) => readAudit(parts.store, queryAs(auditFilter)),
 };

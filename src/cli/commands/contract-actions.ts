@@ -17,6 +17,7 @@ import { ServedQueues } from '../../host/loading/served-queues.ts';
 import { revisionListing } from '../../operations/listings.ts';
 import { resolveSettings } from '../../settings/settings.ts';
 import { Audit } from '../../store/audit.ts';
+import { openStore, storeAccessOf } from '../../store/open.ts';
 import { firstLine, heading, paint, plain, print, printJson, problemLines, table } from '../output.ts';
 import { findingLines, paintVerdict, printComparison } from './diff.ts';
 import type { Queue } from './retirement.ts';
@@ -28,6 +29,7 @@ export interface Options {
 }
 
 export interface DecisionOptions extends Options {
+  store?: string;
   reason: string;
 }
 
@@ -83,10 +85,11 @@ export async function diffDeclared(name: string, options: Options): Promise<void
 }
 
 export function decide(verb: 'retire' | 'accept', names: string[], options: DecisionOptions): Promise<void> {
-  const { dir, stateDir, reason: note } = options;
+  const { dir, stateDir, store, reason: note } = options;
   const command = { action: `contract.${verb}`, target: names.join(' '), note };
   const act = verb === 'retire' ? retire : accept;
-  return new Audit(resolveSettings({ dir, stateDir, port: false })).record(command, () => act(names, options));
+  const settings = resolveSettings({ dir, stateDir, store, port: false });
+  return new Audit(openStore(storeAccessOf(settings)), settings.service).record(command, () => act(names, options));
 }
 
 async function retire(names: readonly string[], options: RetireOptions): Promise<void> {

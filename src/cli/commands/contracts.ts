@@ -1,7 +1,7 @@
 // Declares `riser contracts` and `riser diff`. Their actions are imported when one runs.
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { withClient } from '../operator.ts';
-import { dirOption, jsonOption, stateDirOption } from '../options.ts';
+import { dirOption, jsonOption, stateDirOption, storeOption } from '../options.ts';
 import type * as Actions from './contract-actions.ts';
 import type { DiffOptions } from './diff.ts';
 import type { SuggestOptions } from './suggest.ts';
@@ -33,6 +33,7 @@ export function addContracts(program: Command): void {
   subcommand('retire <name...>', 'record that an activity is withdrawn, so that its plugin may drop it')
     .addOption(reasonOption())
     .addOption(stateDirOption())
+    .addOption(storeOption())
     .option(
       '--temporal <address>',
       'the Temporal to ask what still calls it (default: its usual variables, or the last one served on)',
@@ -46,6 +47,7 @@ export function addContracts(program: Command): void {
   subcommand('accept <name...>', "record a plugin's present contract although it breaks callers")
     .addOption(reasonOption())
     .addOption(stateDirOption())
+    .addOption(storeOption())
     .action(async (names: string[], options: Actions.DecisionOptions) =>
       (await actions()).decide('accept', names, options),
     );

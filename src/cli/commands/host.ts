@@ -84,7 +84,7 @@ export function addHostCommands(program: Command): void {
 export function addAudit(program: Command): void {
   const command = program
     .command('audit')
-    .description("list operators' commands on every host that shares the state folder, newest first")
+    .description("list operators' commands on every host that shares the store, newest first")
     .option('--action <action>', 'only this action, such as schedule.delete, or this group, such as schedule')
     .option('--target <name>', 'only those on this activity, run, schedule, flow or contract')
     .addOption(new Option('--outcome <outcome>', 'only those that ended so').choices(AUDIT_OUTCOMES));

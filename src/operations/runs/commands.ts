@@ -17,7 +17,7 @@ import type { Declaration, Registry } from '../../host/registry.ts';
 import { jsonIn } from '../../host/shown-payloads.ts';
 import type { Activity } from '../../plugins/plugin.ts';
 import type { StartedRun } from '../../resources/runs.ts';
-import { Audit, type Command } from '../../store/audit.ts';
+import type { Command } from '../../store/audit.ts';
 import type { Tracer } from '../../telemetry/tracer.ts';
 import { withTrace } from '../../temporal/headers.ts';
 import { idPart } from '../../temporal/names.ts';
@@ -62,7 +62,7 @@ function startOnce(parts: ReaderParts, name: string, request: StartRequest): Pro
   const { settings } = parts;
   const { timeoutMs, key = randomUUID(), id = `console/${idPart(settings.service)}/${idPart(name)}/${key}` } = request;
 
-  return new Audit(settings).record({ action: 'workflow.start', target: id, note: name }, async () => {
+  return parts.audit.record({ action: 'workflow.start', target: id, note: name }, async () => {
     const target = workflowTarget(parts.registry, name);
     const server = parts.temporal.server();
     const room = (parts.temporal.link?.capabilities?.payloadLimit ?? Infinity) - sizeOf({});
@@ -179,7 +179,7 @@ function command(
   intent: Omit<Command, 'target'>,
   act: (handle: WorkflowHandle, run: DescribedRun) => Promise<unknown>,
 ): Promise<void> {
-  return new Audit(parts.settings).record({ ...intent, target: name.id }, async () => {
+  return parts.audit.record({ ...intent, target: name.id }, async () => {
     const server = parts.temporal.server();
     const ended = { code: 'conflict', message: `the run ${JSON.stringify(name.id)} has already ended` } as const;
     const run = await new RunReader(parts).describe(name);

@@ -23,6 +23,7 @@ import {
   type WaitListing,
 } from '../../resources/runs.ts';
 import type { Settings } from '../../settings/settings.ts';
+import type { Audit } from '../../store/audit.ts';
 import { type Attributes, type HistoryEvent, readEvent } from '../../temporal/history.ts';
 import { callQueueOf, MAILBOX_WORKFLOW, queuesOf, RETRY_HEADER, textInHeader } from '../../temporal/names.ts';
 import { pageOf, queryOf, tokenOf } from '../../temporal/open-runs.ts';
@@ -41,6 +42,7 @@ export interface ReaderParts {
   readonly settings: Settings;
   readonly registry: Registry;
   readonly temporal: Temporal;
+  readonly audit: Audit;
 }
 
 interface Beginning {

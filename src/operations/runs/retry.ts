@@ -7,7 +7,6 @@ import type { Flows } from '../../flows/flows.ts';
 import { WORKFLOWS } from '../../flows/runs/recorded/protocol.ts';
 import { keyPrefixOf } from '../../host/attempts/call-keys.ts';
 import type { RunRetry, RunStatus } from '../../resources/runs.ts';
-import { Audit } from '../../store/audit.ts';
 import { type RunStart, startOf } from '../../temporal/history.ts';
 import { USED_ID_HEADER } from '../../temporal/names.ts';
 import { read } from '../../temporal/requests.ts';
@@ -35,7 +34,7 @@ export function planRetry(parts: RetryParts, request: RetryRequest): Promise<Run
 
 export function retryRun(parts: RetryParts, request: RetryRequest): Promise<RunRetry> {
   const note = [request.runId, request.latest && '--latest'].filter(Boolean).join(' ') || undefined;
-  return new Audit(parts.settings).record(
+  return parts.audit.record(
     { action: 'workflow.retry', target: request.id, note },
     () => retry(parts, request, false),
     ({ state }) => (state === 'started' ? 'succeeded' : 'rejected'),

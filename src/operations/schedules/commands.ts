@@ -20,7 +20,6 @@ import {
   type SchedulePage,
   sourceOf,
 } from '../../resources/schedules.ts';
-import { Audit } from '../../store/audit.ts';
 import { callQueueOf, flowOf, idPart } from '../../temporal/names.ts';
 import { READS_AT_ONCE } from '../../temporal/open-runs.ts';
 import { hasPassed } from '../../temporal/schedules/cron.ts';
@@ -169,7 +168,7 @@ export class ScheduleCommands {
   }
 
   #audited<T>(verb: string, name: string, act: () => Promise<T>, note?: string): Promise<T> {
-    return new Audit(this.#parts.settings).record({ action: `schedule.${verb}`, target: name, note }, act);
+    return this.#parts.audit.record({ action: `schedule.${verb}`, target: name, note }, act);
   }
 }
 
