@@ -5,6 +5,7 @@ import { type Failure, isFailure, type Outcome } from '../common/failure.ts';
 import { mapInTurns } from '../common/turns.ts';
 import type { Config, PluginEnvironment } from '../plugins/config.ts';
 import { type Activity, type Build, type Descriptor, hookInputsOf, type Learned } from '../plugins/plugin.ts';
+import { fileAccessTo } from '../plugins/threads/file-transfers.ts';
 import { hasOldAddon, MovingPool } from '../plugins/threads/moving-pool.ts';
 import {
   type Call,
@@ -30,7 +31,7 @@ import type { Role } from '../schema/contract.ts';
 import { type Settings, temporalAccessOf } from '../settings/settings.ts';
 import type { Audit } from '../store/audit.ts';
 import type { FileStore } from '../store/files.ts';
-import { STORE_VARIABLE, storeIn, valuesIn } from '../store/paths.ts';
+import { valuesIn } from '../store/paths.ts';
 import type { SealedStore } from '../store/sealed.ts';
 import { enabledLevels, type Logger, writePluginLog } from '../telemetry/log.ts';
 import type { Metrics, PluginMetrics } from '../telemetry/metrics.ts';
@@ -114,7 +115,6 @@ export class RunningPlugin {
     this.env = {
       ...env,
       ...(build.descriptor.temporal && workerVariables(context.settings)),
-      [STORE_VARIABLE]: storeIn(context.settings.store),
     };
     this.#environment = environment;
     this.#leaveEnvironment = leave;
@@ -265,7 +265,7 @@ export class RunningPlugin {
   }
 
   #createPool(): Pool {
-    const { log, settings, tracer, threads = new ThreadBudget() } = this.#context;
+    const { log, settings, tracer, files, store, threads = new ThreadBudget() } = this.#context;
     const { build, config, bounds, name } = this;
     const isTraced = tracer !== undefined;
     const temporal = settings.temporal === false ? undefined : temporalAccessOf(settings);
@@ -291,7 +291,7 @@ export class RunningPlugin {
       idleMs: bounds.resident ? Infinity : settings.idleMs,
       isPinned: bounds.resident || build.descriptor.triggers.length > 0,
     };
-    return new MovingPool(options, (event) => this.#record(event), threads);
+    return new MovingPool(options, (event) => this.#record(event), fileAccessTo(files, store), threads);
   }
 
   #hold(): void {

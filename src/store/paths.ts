@@ -1,8 +1,5 @@
 import { join } from 'node:path';
 
-/** Tells a plugin where its host keeps uploads. */
-export const STORE_VARIABLE = 'RISER_UPLOADS_DIR';
-
 /** The time at which a file expires, in milliseconds, and a UUID. */
 const STORED_ID = /^\d{1,16}-[\da-f-]{36}$/;
 

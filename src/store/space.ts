@@ -8,6 +8,7 @@ import type { Store } from './store.ts';
 
 const MiB = 1024 * 1024;
 const RESERVE = { bytes: 64 * MiB, share: 1 / 8 };
+const MAX_OWED_BYTES = 64 * MiB;
 const AUDIT_BYTES = 64 * 1024;
 
 /** Other hosts write to the folder too, so its files are counted again this often, and sooner while they are refused. */
@@ -66,7 +67,7 @@ export class StoreSpace {
     if (this.#hasRoom(this.#lacked, false)) this.#lacked = undefined;
   }
 
-  /** `isOwed` is for a value that an open run has made. It may pass the quota, and use half of the reserve. */
+  /** `isOwed` is for what an open run has made. Its first 64 MB may pass the quota, and use half of the reserve. */
   async allow(isOwed: boolean): Promise<Allowance> {
     const isFirst = this.#count === undefined;
     const counted = this.#countWithin(COUNT_EVERY_MS.usual);
@@ -74,7 +75,7 @@ export class StoreSpace {
     let size = 0;
     return {
       take: (bytes) => {
-        if (!this.#hasRoom(bytes, isOwed)) this.refuse(size + bytes);
+        if (!this.#hasRoom(bytes, isOwed && size + bytes <= MAX_OWED_BYTES)) this.refuse(size + bytes);
         size += bytes;
         this.#pending += bytes;
       },

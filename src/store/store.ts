@@ -63,10 +63,16 @@ export async function writeTo(
 ): Promise<void> {
   let source: { error: unknown } | undefined;
   async function* watched(): AsyncGenerator<Uint8Array> {
+    // A reader that gives up throws its own error in at `yield`.
+    let isReading = true;
     try {
-      for await (const chunk of chunksOf(content)) yield chunk;
+      for await (const chunk of chunksOf(content)) {
+        isReading = false;
+        yield chunk;
+        isReading = true;
+      }
     } catch (error) {
-      source = { error };
+      if (isReading) source = { error };
       throw error;
     }
   }

@@ -152,8 +152,7 @@ function unmarkedSecrets(given: Shape, wanted: Shape): FieldPath[] {
 
 function mismatchRemedy(given: Shape, wanted: Shape): string {
   if (wanted.isBinary && given.kind === 'object') {
-    const upload = '{ type: object, required: [id], properties: { id: { type: string }, name: { type: string } } }';
-    return `An activity takes an upload by reference: declare its field as ${upload}, and read it with readUpload.`;
+    return "An activity takes an upload by reference: declare its field as { $ref: 'riser:upload' }, and read it with readUpload.";
   }
   if (wanted.kind === 'bool' && given.kind === 'int') return 'Compare it, as with > 0.';
   if (wanted.kind === 'duration') return "Give it a unit, as in duration(string(seconds) + 's').";

@@ -16,5 +16,6 @@ export type {
 export type { DescribeContext, DescribedActivity, Description, Skipped } from './context.ts';
 export { isNonRetryable, nonRetryable, retryAfter, retryAfterOf, withUpstream } from './errors.ts';
 export { type HandlerHookOptions, type Hooks, isNoBinding } from './hooks.ts';
-export { openUpload, readUpload, type Upload } from './uploads.ts';
+export { openUpload, readUpload, saveUpload } from './uploads.ts';
+export type { SaveOptions, Upload, UploadContent, UploadRange } from './uploads.ts';
 export { type ActivityOptions, defineActivity, type DefinedActivity, type Inferred } from './define.ts';

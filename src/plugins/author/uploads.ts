@@ -1,9 +1,7 @@
-import { createReadStream, type ReadStream } from 'node:fs';
-import { readFile } from 'node:fs/promises';
-import { STORE_VARIABLE, storedPath } from '../../store/paths.ts';
+import type { Readable } from 'node:stream';
 import { nonRetryable } from './errors.ts';
 
-/** A file that a caller sent to a route. Its bytes stay in the state folder, which the hosts of a queue share. */
+/** A file in the store: one that a caller sent, or that a handler saved. In a schema it is `{ $ref: 'riser:upload' }`. */
 export interface Upload {
   readonly id: string;
   /** The name and the type are the caller's word, so trust neither. */
@@ -13,21 +11,55 @@ export interface Upload {
   readonly size: number;
 }
 
-export async function readUpload(upload: Pick<Upload, 'id'>): Promise<Buffer> {
-  return readFile(pathOf(upload)).catch((error: NodeJS.ErrnoException) => {
-    throw error.code === 'ENOENT'
-      ? nonRetryable(new Error('the upload has expired, or is in another state folder'))
-      : error;
-  });
+/** Text is saved as UTF-8. Node's streams and the web's are async iterables. */
+export type UploadContent =
+  | string
+  | Uint8Array
+  | ArrayBuffer
+  | Blob
+  | ReadableStream<Uint8Array>
+  | AsyncIterable<Uint8Array | string>
+  | Iterable<Uint8Array | string>;
+
+export interface SaveOptions {
+  /** Default: that of a `File`, or `""`. */
+  readonly name?: string;
+  /** Default: that of a `Blob`, or `application/octet-stream`. */
+  readonly type?: string;
 }
 
-/** For a file that should not be in memory whole. */
-export function openUpload(upload: Pick<Upload, 'id'>): ReadStream {
-  return createReadStream(pathOf(upload));
+/** As in HTTP and `fs`, `end` is the last byte. What lies past the end of the file is left out. */
+export interface UploadRange {
+  readonly start?: number;
+  readonly end?: number;
 }
 
-function pathOf({ id }: Pick<Upload, 'id'>): string {
-  const path = storedPath(process.env[STORE_VARIABLE] ?? '', id);
-  if (path === undefined) throw nonRetryable(new Error('that is not the id of an upload'));
-  return path;
+/** What a plugin's thread offers in the global `UPLOADS`. */
+export interface Uploads {
+  save(content: UploadContent, options: SaveOptions): Promise<Upload>;
+  read(id: string, range: UploadRange): Promise<Buffer>;
+  open(id: string, range: UploadRange): Readable;
+}
+
+/** A registered symbol, so that a plugin's own copy of this package finds it too. */
+export const UPLOADS = Symbol.for('riser.uploads');
+
+/** Saves a file as it comes, and gives its reference. Nothing is left of it if the content fails or the call is aborted. */
+export function saveUpload(content: UploadContent, options: SaveOptions = {}): Promise<Upload> {
+  return uploads().save(content, options);
+}
+
+export async function readUpload({ id }: Pick<Upload, 'id'>, range: UploadRange = {}): Promise<Buffer> {
+  return uploads().read(id, range);
+}
+
+/** For a file that should not be in memory whole. The stream fails if the call is aborted. */
+export function openUpload({ id }: Pick<Upload, 'id'>, range: UploadRange = {}): Readable {
+  return uploads().open(id, range);
+}
+
+function uploads(): Uploads {
+  const found = Reflect.get(globalThis, UPLOADS) as Uploads | undefined;
+  if (found) return found;
+  throw nonRetryable(new Error("files can be used only in a plugin's own thread, on a host or in the test kit"));
 }

@@ -10,6 +10,7 @@ import type { Schema } from '../../schema/contract.ts';
 import { markUnions } from '../../schema/decoding/fitting.ts';
 import { type Exported, exportSignsOf } from '../../schema/exported.ts';
 import { type Origin, readSchema, SchemaError } from '../../schema/read.ts';
+import { UPLOAD_URI } from '../../schema/upload.ts';
 import type { SchemaExport, SchemaSources } from '../plugin.ts';
 import { moduleFinder } from './adopted.ts';
 import { type Document, MissingFile, type Path, readDocument } from './document.ts';
@@ -124,7 +125,8 @@ export class SchemaReader {
     const pointer = path.length > 0 ? pointerOf(path) : undefined;
     const sources: SchemaSources = {};
     const onPlace = (at: string, written: { uri: string | undefined; pointer: string }): void => {
-      if (ROOT_OR_DEFINITION.test(at)) (sources[fileURLToPath(written.uri ?? uri)] ??= {})[at] = written.pointer;
+      if (written.uri !== UPLOAD_URI && ROOT_OR_DEFINITION.test(at))
+        (sources[fileURLToPath(written.uri ?? uri)] ??= {})[at] = written.pointer;
     };
     try {
       const content = contentOf(document);

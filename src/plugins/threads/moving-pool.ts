@@ -1,4 +1,5 @@
 import type { Failure } from '../../common/failure.ts';
+import type { FileAccess } from './file-transfers.ts';
 import {
   type Call,
   type CallHandle,
@@ -24,6 +25,7 @@ export function hasOldAddon(folder: string): boolean {
 export class MovingPool implements Pool {
   #options: PoolOptions;
   readonly #onEvent: (event: PoolEvent) => void;
+  readonly #files: FileAccess;
   readonly #budget: ThreadBudget;
   #pool: ThreadPool | ProcessPool;
   #operations: Operations = [];
@@ -31,7 +33,8 @@ export class MovingPool implements Pool {
   #inspectAgain: (() => void) | undefined;
   #isClosed = false;
 
-  constructor(options: PoolOptions, onEvent: (event: PoolEvent) => void, budget: ThreadBudget) {
+  constructor(options: PoolOptions, onEvent: (event: PoolEvent) => void, files: FileAccess, budget: ThreadBudget) {
+    this.#files = files;
     this.#options = options;
     this.#onEvent = onEvent;
     this.#budget = budget;
@@ -87,9 +90,14 @@ export class MovingPool implements Pool {
   #createPool(): ThreadPool | ProcessPool {
     const options = this.#options;
     if (hasOldAddon(options.program.folder))
-      return new ProcessPool({ ...options, bounds: { ...options.bounds, threads: 1 } }, this.#receive, this.#budget);
+      return new ProcessPool(
+        { ...options, bounds: { ...options.bounds, threads: 1 } },
+        this.#receive,
+        this.#files,
+        this.#budget,
+      );
     const PoolKind = options.bounds.isolation === 'process' ? ProcessPool : ThreadPool;
-    return new PoolKind(options, this.#receive, this.#budget);
+    return new PoolKind(options, this.#receive, this.#files, this.#budget);
   }
 
   readonly #receive = (event: PoolEvent): void => {

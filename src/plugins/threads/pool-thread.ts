@@ -7,6 +7,7 @@ import { InFlight } from '../../common/in-flight.ts';
 import { heapLimits } from '../../common/limits.ts';
 import { formatDuration } from '../../common/quantities.ts';
 import { MODULE_FLAGS } from '../modules.ts';
+import { type FileAccess, FileLink } from './file-transfers.ts';
 import type { ThreadData } from './inside/main.ts';
 import { CALL_ENDED, crashFailure, type PoolOptions, StartError } from './pool.ts';
 import type { PooledCall } from './pooled-call.ts';
@@ -57,6 +58,7 @@ export class PoolThread {
   readonly #port: MessagePort;
   readonly #killer = new AbortController();
   readonly #listener: PoolThreadListener;
+  readonly #files: FileLink;
   readonly #watchdog = new Watchdog();
   readonly #started: Promise<void>;
   #onStarted = (): void => {};
@@ -71,10 +73,11 @@ export class PoolThread {
   #endAtLastCheck = 0;
   #endAtRecall: number | undefined;
 
-  constructor(options: PoolOptions, listener: PoolThreadListener) {
+  constructor(options: PoolOptions, listener: PoolThreadListener, files: FileAccess) {
     const { port1, port2 } = new MessageChannel();
     this.#port = port1.on('message', this.#receive);
     this.#listener = listener;
+    this.#files = new FileLink(files, (transfer, outcome) => this.post({ type: 'file-answer', transfer, outcome }));
     this.exited = this.#run(options, port2);
     const { startTimeoutMs } = options.bounds;
     this.#started = new Promise((resolve) => (this.#onStarted = resolve));
@@ -269,6 +272,7 @@ export class PoolThread {
     if (message.type === 'outcome') this.#finish(message.id, message.outcome);
     else if (message.type === 'heartbeat') this.calls.get(message.id)?.submitted.heartbeat(message.details);
     else if (message.type === 'hook') void this.#answerHook(message.id, message.serial, message.request);
+    else if (message.type === 'file') this.#files.receive(message.request);
     else if (message.type === 'pong') this.#watchdog.pong();
     else if (message.type === 'storing') this.#timer.refresh();
     else if (message.type === 'imported') this.#imported();
@@ -314,6 +318,7 @@ export class PoolThread {
   #exit(fault: Fault | undefined): void {
     clearTimeout(this.#timer);
     this.#onLoaded();
+    this.#files.close();
     const unbegun = this.recall();
     this.collect();
     const cause = fault ?? { message: 'its thread was closed' };

@@ -1,6 +1,7 @@
 // The program of a plugin's own process: an ordinary thread pool, driven by messages from the host.
 import type { Outcome } from '../../common/failure.ts';
 import { InFlight } from '../../common/in-flight.ts';
+import { FileRequests } from './file-requests.ts';
 import type { CallHandle, Pool, StartError } from './pool.ts';
 import { batching, type FromProcess, type ToProcess } from './process-pool.ts';
 import type { HookRequest } from './protocol.ts';
@@ -17,12 +18,15 @@ const send = batching<FromProcess>((messages) => {
   if (process.connected) process.send?.([{ type: 'stats', stats: pool.stats }, ...messages]);
 });
 
+const files = new FileRequests((request) => send({ type: 'file', request }));
+
 function receive(message: ToProcess): void {
   switch (message.type) {
     case 'options':
       pool = new ThreadPool(
         { ...message.options, program: { ...message.options.program, hasOwnProcess: true } },
         (event) => send({ type: 'event', event }),
+        files.ask,
       );
       setInterval(() => send({ type: 'stats', stats: pool.stats }), STATS_REPORT_MS);
       return;
@@ -40,6 +44,8 @@ function receive(message: ToProcess): void {
       return handles.get(message.id)?.cancel(message.reason);
     case 'hook-answer':
       return hookCalls.get(message.serial)?.(message.outcome);
+    case 'file-answer':
+      return files.answer(message.transfer, message.outcome);
     case 'cancelAll':
       return pool.cancelAll(message.reason);
     case 'withhold':

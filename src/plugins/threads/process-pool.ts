@@ -5,6 +5,7 @@ import { debugging } from '../../common/debugging.ts';
 import type { Failure, Outcome } from '../../common/failure.ts';
 import { InFlight } from '../../common/in-flight.ts';
 import { Clock } from '../../common/timers.ts';
+import { type FileAccess, FileLink } from './file-transfers.ts';
 import {
   type Call,
   CALL_ENDED,
@@ -18,7 +19,7 @@ import {
   StartError,
   withoutVariables,
 } from './pool.ts';
-import type { DescribeRequest, Fault, HookRequest, Inspection, Operations } from './protocol.ts';
+import type { DescribeRequest, Fault, FileRequest, HookRequest, Inspection, Operations } from './protocol.ts';
 import type { BudgetedThread, ThreadBudget } from './thread-budget.ts';
 
 const ENTRY = fileURLToPath(new URL('./process-main.js', import.meta.url));
@@ -48,6 +49,7 @@ export type ToProcess =
   | { readonly type: 'submit'; readonly id: number; readonly call: Omit<Call, 'settle' | 'heartbeat' | 'callHook'> }
   | { readonly type: 'cancel'; readonly id: number; readonly reason: Failure }
   | { readonly type: 'hook-answer'; readonly serial: number; readonly outcome: Outcome }
+  | { readonly type: 'file-answer'; readonly transfer: string; readonly outcome: Outcome }
   | { readonly type: 'cancelAll'; readonly reason: Failure }
   | { readonly type: 'withhold'; readonly names: readonly string[] }
   | { readonly type: 'rest' | 'announceStop' | 'close' };
@@ -59,6 +61,7 @@ export type FromProcess =
   | { readonly type: 'heartbeat'; readonly id: number; readonly details: string | undefined }
   | { readonly type: 'hook'; readonly id: number; readonly serial: number; readonly request: HookRequest }
   | { readonly type: 'hook-cancelled'; readonly serial: number }
+  | { readonly type: 'file'; readonly request: FileRequest }
   | { readonly type: 'event'; readonly event: PoolEvent }
   | { readonly type: 'stats'; readonly stats: PoolStats };
 
@@ -74,8 +77,13 @@ class PluginProcess {
   readonly ids = new WeakMap<Call, number>();
   /** The hook calls that its handlers wait for. */
   readonly hookCalls = new Map<number, AbortController>();
+  readonly files: FileLink;
   readonly #unsent: ToProcess[] = [];
   readonly #sendSoon = batching<ToProcess>((messages) => this.#sendNow(messages));
+
+  constructor(files: FileAccess) {
+    this.files = new FileLink(files, (transfer, outcome) => this.send({ type: 'file-answer', transfer, outcome }));
+  }
 
   send(message: ToProcess): void {
     if (this.child) this.#sendSoon(message);
@@ -114,6 +122,7 @@ export class ProcessPool implements Pool {
   stats = NOT_RUNNING;
   #options: PoolOptions;
   readonly #onEvent: (event: PoolEvent) => void;
+  readonly #files: FileAccess;
   readonly #budget: ThreadBudget;
   readonly #backoff = new Backoff();
   readonly #closing = new Set<Promise<void>>();
@@ -123,7 +132,8 @@ export class ProcessPool implements Pool {
   #run: PluginProcess | undefined;
   #nextId = 0;
 
-  constructor(options: PoolOptions, onEvent: (event: PoolEvent) => void, budget: ThreadBudget) {
+  constructor(options: PoolOptions, onEvent: (event: PoolEvent) => void, files: FileAccess, budget: ThreadBudget) {
+    this.#files = files;
     this.#options = options;
     this.#budget = budget;
     this.#onEvent = onEvent;
@@ -198,7 +208,7 @@ export class ProcessPool implements Pool {
   }
 
   #start(): PluginProcess {
-    const run = new PluginProcess();
+    const run = new PluginProcess(this.#files);
     run.send({ type: 'options', options: this.#options });
     run.send({ type: 'serve', operations: this.#operations });
     const need = (): 'load' | 'first' | undefined => (run.isClosing ? undefined : this.#inspecting ? 'load' : 'first');
@@ -225,6 +235,7 @@ export class ProcessPool implements Pool {
     });
     const exit = (message: string): void => {
       silence.stop();
+      run.files.close();
       if (!run.isClosing) this.#crashed(run, { message });
       onLoaded();
       run.onExit();
@@ -273,6 +284,8 @@ export class ProcessPool implements Pool {
         return void run.answerHook(message);
       case 'hook-cancelled':
         return run.hookCalls.get(message.serial)?.abort();
+      case 'file':
+        return run.files.receive(message.request);
       case 'event':
         return message.event.type === 'spent' ? this.#replace(run) : this.#onEvent(message.event);
       case 'stats':

@@ -4,6 +4,7 @@ import type { Problem } from '../../common/problem.ts';
 import type { TraceContext } from '../../envelope/trace.ts';
 import type { Role } from '../../schema/contract.ts';
 import type { TemporalAccess } from '../../settings/settings.ts';
+import type { ByteRange } from '../../store/store.ts';
 import type { LogLevel, LogRecord, MismatchCount, SpanRecord } from '../../telemetry/records.ts';
 import type { HandlerHookOptions } from '../author/hooks.ts';
 import type { Config } from '../config.ts';
@@ -121,12 +122,28 @@ export interface HookRequest extends HandlerHookOptions {
   readonly calledBy?: string;
 }
 
+/** A file travels in pieces of at least this size, so a shorter one is its last. */
+export const PIECE_BYTES = 256 * 1024;
+
+/**
+ * A step in reading or saving one file. A `transfer` is a UUID, has one request at a time, and always ends with `close`,
+ * which has no answer. `read` is answered with the next piece, and the last `write` with the new file's id.
+ */
+export type FileRequest = { readonly transfer: string } & (
+  | { readonly kind: 'read'; readonly id: string; readonly range: ByteRange }
+  | { readonly kind: 'write'; readonly bytes: Uint8Array; readonly isLast: boolean; readonly isOwed: boolean }
+  | { readonly kind: 'close' }
+);
+
+export const NO_SUCH_FILE: Failure = { code: 'not-found', message: 'the upload has expired, or is in another store' };
+
 export type ToThread =
   | Batch
   | { readonly type: 'operations'; readonly operations: Operations }
   | { readonly type: 'inspect'; readonly question: DescribeRequest | undefined }
   | { readonly type: 'abort'; readonly id: number; readonly reason: Failure }
   | { readonly type: 'hook-answer'; readonly serial: number; readonly outcome: Outcome }
+  | { readonly type: 'file-answer'; readonly transfer: string; readonly outcome: Outcome }
   | { readonly type: 'withhold'; readonly names: readonly string[] }
   | { readonly type: 'ping' }
   | { readonly type: 'stopping' }
@@ -183,6 +200,7 @@ export type FromThread =
   | { readonly type: 'outcome'; readonly id: number; readonly outcome: Outcome }
   | { readonly type: 'heartbeat'; readonly id: number; readonly details: string }
   | { readonly type: 'hook'; readonly id: number; readonly serial: number; readonly request: HookRequest }
+  | { readonly type: 'file'; readonly request: FileRequest }
   | { readonly type: 'fault'; readonly fault: Fault };
 
 /** Sent by a thread in place of a `FromThread`, to say that its `SharedChannel` holds outputs. */

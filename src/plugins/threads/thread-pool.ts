@@ -11,6 +11,7 @@ import { Backoff } from '../../common/backoff.ts';
 import { debugging } from '../../common/debugging.ts';
 import type { Failure } from '../../common/failure.ts';
 import { Clock } from '../../common/timers.ts';
+import type { FileAccess } from './file-transfers.ts';
 import { PoolThread, type PoolThreadListener } from './pool-thread.ts';
 import {
   type Call,
@@ -44,6 +45,7 @@ export class ThreadPool implements Pool {
   isSealed = false;
   #options: PoolOptions;
   readonly #onEvent: (event: PoolEvent) => void;
+  readonly #files: FileAccess;
   readonly #budget: ThreadBudget;
   readonly #queue = new CallQueue();
   readonly #hookWaits = new HookWaits();
@@ -64,7 +66,13 @@ export class ThreadPool implements Pool {
   #cpuMs: number | undefined;
   #callMs: number | undefined;
 
-  constructor(options: PoolOptions, onEvent: (event: PoolEvent) => void, budget = new ThreadBudget()) {
+  constructor(
+    options: PoolOptions,
+    onEvent: (event: PoolEvent) => void,
+    files: FileAccess,
+    budget = new ThreadBudget(),
+  ) {
+    this.#files = files;
     this.#options = options;
     this.#budget = budget;
     this.#onEvent = onEvent;
@@ -228,7 +236,7 @@ export class ThreadPool implements Pool {
   };
 
   #addThread(): BudgetedThread {
-    const thread = new PoolThread(this.#options, this.#listener);
+    const thread = new PoolThread(this.#options, this.#listener, this.#files);
     thread.post({ type: 'operations', operations: this.#operations });
     if (this.#isStopping) thread.post({ type: 'stopping' });
     this.#threads.push(thread);

@@ -3,6 +3,7 @@ import { childPointer, pointerKeys, valueAt } from '../../common/pointer.ts';
 import type { Schema } from '../contract.ts';
 import { SCHEMA_KEYWORDS, SCHEMA_LIST_KEYWORDS, SCHEMA_MAP_KEYWORDS } from '../keywords.ts';
 import { modelOf } from '../model/model.ts';
+import { UPLOAD_SCHEMA, UPLOAD_URI } from '../upload.ts';
 import { type Dialect, dialectNamedBy, ignoresRefSiblings } from './vocabulary.ts';
 
 /** A value in a document, with what is needed to read it as a schema. */
@@ -90,8 +91,9 @@ export class References {
   }
 
   #open(uri: string, dialect: Dialect): Located {
-    if (!this.#load) throw new Error('only this document can be referred to here');
-    const place = { value: this.#load(uri), uri, pointer: '', base: uri, dialect };
+    const load = uri === UPLOAD_URI ? () => structuredClone(UPLOAD_SCHEMA) : this.#load;
+    if (!load) throw new Error('only this document can be referred to here');
+    const place = { value: load(uri), uri, pointer: '', base: uri, dialect };
     this.#byUri.set(uri, place);
     this.#index(place);
     return place;

@@ -23,7 +23,6 @@ export interface Conversions {
 
 export const sdk = lazy(() => require('@temporalio/common') as typeof import('@temporalio/common'));
 
-/** An import in the middle of a call would come too late for that call, so the plugin's code is searched for one too. */
 export function supplyActivityContexts(program: Program, currentCall: CurrentCall): void {
   const client = clientFor(program);
   const contextOf = (call: RunningCall): Context =>
@@ -34,9 +33,6 @@ export function supplyActivityContexts(program: Program, currentCall: CurrentCal
       return super.getStore() ?? (call && contextOf(call));
     }
   })();
-  currentCall.isNeeded ||= Object.values(program.bundle.files).some(({ esm, commonJs }) =>
-    (esm ?? commonJs)?.code.includes('@temporalio/activity'),
-  );
   Object.defineProperty(globalThis, ACTIVITY_STORAGE, {
     get(): unknown {
       currentCall.isNeeded = true;

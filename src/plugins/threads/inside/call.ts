@@ -33,6 +33,12 @@ export class CurrentCall extends AsyncLocalStorage<RunningCall> {
   isNeeded = false;
 }
 
+/** A first use in the middle of a call would come too late for that call, so the plugin's code is searched for one. */
+export function needsCurrentCall({ bundle }: Program): boolean {
+  const uses = /@temporalio\/activity|saveUpload|openUpload/;
+  return Object.values(bundle.files).some(({ esm, commonJs }) => uses.test((esm ?? commonJs)?.code ?? ''));
+}
+
 /** A handler may beat in a tight loop; the host hears the latest beat at most this often. */
 const HEARTBEAT_INTERVAL_MS = 50;
 

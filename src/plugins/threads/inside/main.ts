@@ -9,18 +9,20 @@ import { formatDuration } from '../../../common/quantities.ts';
 import { writeWithDigits } from '../../../schema/digits.ts';
 import type { DescribeContext, PluginContext } from '../../author/context.ts';
 import { isNonRetryable } from '../../author/errors.ts';
+import { UPLOADS } from '../../author/uploads.ts';
 import type { DescribeRequest, Inspection, Program, ToThread } from '../protocol.ts';
 import { SharedChannel } from '../shared-channel.ts';
 import { supplyActivityContexts } from './activity-context.ts';
 import type { Adopter } from './adopted.ts';
 import { watchAddons } from './addons.ts';
-import { CurrentCall, flushHeartbeats, HookCaller } from './call.ts';
+import { CurrentCall, flushHeartbeats, HookCaller, needsCurrentCall } from './call.ts';
 import { type ImportedPlugin, importPlugin } from './import-plugin.ts';
 import { Invoker, type PluginFunctions } from './invoker.ts';
 import { CallSecrets, capturePrinting, createLog } from './log.ts';
 import { Outbox } from './outbox.ts';
 import { ThreadState } from './state.ts';
 import { faultOf } from './thrown.ts';
+import { ThreadUploads } from './uploads.ts';
 
 const MEASURE_MEMORY_MS = 2000;
 
@@ -60,8 +62,18 @@ export default async function runThread({ port, memory, program }: ThreadData): 
   };
   const hooks = new HookCaller();
   const currentCall = new CurrentCall();
+  currentCall.isNeeded = needsCurrentCall(program);
   if (program.isTraced) traceOnDemand(program, outbox, currentCall);
   supplyActivityContexts(program, currentCall);
+  const uploads = new ThreadUploads(outbox, currentCall);
+  Reflect.set(globalThis, UPLOADS, uploads);
+
+  // `setup` may use files, so the port is read from the start. All other messages wait until the plugin is ready.
+  const early: ToThread[] = [];
+  let receive = (message: ToThread): unknown => early.push(message);
+  port.on('message', (message: ToThread) =>
+    message.type === 'file-answer' ? uploads.requests.answer(message.transfer, message.outcome) : receive(message),
+  );
 
   const die = (what: string, thrown: unknown): never => {
     const { message, stack } = faultOf(thrown, everySecret());
@@ -108,7 +120,7 @@ export default async function runThread({ port, memory, program }: ThreadData): 
     adopt,
   );
   await new Promise<void>((leave) => {
-    port.on('message', (message: ToThread) => {
+    receive = (message) => {
       if (message.type === 'calls') invoker.receive(message);
       else if (message.type === 'operations') invoker.operations = message.operations;
       else if (message.type === 'inspect') void inspect(message.question);
@@ -118,9 +130,10 @@ export default async function runThread({ port, memory, program }: ThreadData): 
       else if (message.type === 'ping') outbox.send({ type: 'pong' });
       else if (message.type === 'stopping') stop.abort(new DOMException('the host is stopping', 'AbortError'));
       else leave();
-    });
+    };
     beginServing();
     outbox.send({ type: 'ready' });
+    for (const message of early.splice(0)) receive(message);
   });
 
   await state.close(outbox);

@@ -37,6 +37,12 @@ export class Failed extends Error {
   }
 }
 
+/** The store could not give or take a file. */
+export class StoreError extends Error {
+  override readonly name = 'StoreError';
+  readonly code = 'storage-unavailable';
+}
+
 const COMPLETED_LATER: Failure = {
   code: 'non-retryable',
   message: "the handler threw CompleteAsyncError, which needs a durable call or a workflow's call",
@@ -72,7 +78,9 @@ function readFailure(thrown: unknown, secrets: readonly string[]): Failure {
   const name = thrown instanceof Error && (thrown.name === 'Error' ? thrown.constructor.name : `${thrown.name}`);
   const type = name === false ? undefined : redact(name || 'Error', secrets);
   if (isNonRetryable(thrown)) return { code: 'non-retryable', message, stack, type, upstream };
-  return { code: 'handler-error', message, stack, type, retryAfterMs: retryAfterOf(thrown), upstream };
+  const isOfStore = [thrown, ...causesOf(thrown)].some((error) => error instanceof StoreError);
+  const code = isOfStore ? 'storage-unavailable' : 'handler-error';
+  return { code, message, stack, type, retryAfterMs: retryAfterOf(thrown), upstream };
 }
 
 function isCausedBy({ reason, at }: Abort, thrown: unknown): boolean {
