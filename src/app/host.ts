@@ -16,6 +16,7 @@ import type { StorageShortage } from '../store/space.ts';
 import { Telemetry } from '../telemetry/telemetry.ts';
 import { keepTicksQuick } from './engine.ts';
 import { BackplaneOnDemand, FlowsOnDemand, WorkflowsOnDemand } from './features.ts';
+import { keepSweeping } from './sweeping.ts';
 import { type Parts, stopPlugins, type Surroundings, wire } from './wiring.ts';
 
 const DISK_CHECK_MS = 2000;
@@ -82,6 +83,7 @@ export class Host {
     this.#backlogs = new BacklogReader({ ...parts, hasFlows: () => this.#flows.started !== undefined });
     telemetry.watch({ ...parts, readiness: this.#readiness, backlogs: this.#backlogs });
     this.#diskTimer = setInterval(() => void this.#checkDisk(), DISK_CHECK_MS).unref();
+    keepSweeping(parts, () => this.#flows.started);
     this.#started = this.#start(options);
     this.ready = this.#started.then(
       async () => {

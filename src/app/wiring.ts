@@ -21,6 +21,8 @@ import type { WorkflowParts } from '../workflows/worker.ts';
 const REPORT_FAILURES_MS = 5000;
 /** Likewise of the places under limits that it has left, which would otherwise come free when their lease ends. */
 const FREE_PLACES_MS = 2000;
+/** And how long it tries to claim the files that its last calls named. */
+const CLAIM_FILES_MS = 2000;
 
 /** What a kind of host adds. The functions are asked at each use, so they may reach parts that start later. */
 export interface Additions {
@@ -90,6 +92,6 @@ export async function stopPlugins(parts: Parts, drainMs = parts.settings.drainMs
   await within(FREE_PLACES_MS, limits.close());
   const unlinked = Promise.all([temporal.link?.close(), limits.stopWorker()]);
   await Promise.all([within(REPORT_FAILURES_MS, unlinked), ...plugins.map((plugin) => plugin.close())]);
-  await temporal.idle();
+  await Promise.all([temporal.idle(), within(CLAIM_FILES_MS, parts.files.idle())]);
   lifeCycle.advanceTo('stopped');
 }

@@ -3,6 +3,7 @@ import pLimit from 'p-limit';
 import { CallError, type Failure, refuse } from '../common/failure.ts';
 import { formatProblem } from '../common/problem.ts';
 import { within } from '../common/timers.ts';
+import { inTurns } from '../common/turns.ts';
 import type { TaskParts } from '../host/attempts/attempt.ts';
 import type { HookBinder } from '../host/hooks.ts';
 import type { HttpServer } from '../host/http/port.ts';
@@ -13,6 +14,7 @@ import type { PluginEnvironment } from '../plugins/config.ts';
 import type { EventOutcome, FiredRun } from '../resources/flows.ts';
 import type { StaleFlow } from '../resources/listings.ts';
 import type { Schema } from '../schema/contract.ts';
+import { search } from '../store/file-ids.ts';
 import { flowQueueOf } from '../temporal/names.ts';
 import type { PreparedRetry } from '../temporal/retries.ts';
 import { type Firing, FlowCommands, type Order, type Performed, programOf } from './activation/commands.ts';
@@ -34,12 +36,11 @@ import { readSecret } from './public/auth.ts';
 import { InputDecoder } from './public/decoder.ts';
 import { openPublicPort, routesBase } from './public/port.ts';
 import { Router } from './public/router.ts';
-import { ValueStore } from './runs/large-values.ts';
+import { joinedJson, ValueStore } from './runs/large-values.ts';
 import { flowActivities, flowEnds, outputKeeper, relayHandler } from './runs/recorded/activities.ts';
 import { ACTIVITIES } from './runs/recorded/protocol.ts';
 import { prepareRetry, type RetryParts, type RetryRequest } from './runs/retry/prepare.ts';
 import { type RunParts, Runs } from './runs/runs.ts';
-import { keepSweeping } from './runs/sweeper.ts';
 import { FORM_PAGES, formEndpoints } from './triggers/form/form.ts';
 import type { Services } from './triggers/trigger.ts';
 
@@ -123,6 +124,12 @@ export class Flows {
     const flows = new Flows(parts);
     await flows.#start();
     return flows;
+  }
+
+  /** No history names the files of unrecorded runs, so their claims are renewed before each sweep. */
+  async claimForMemory(): Promise<void> {
+    for (const value of this.#runs.valuesInMemory())
+      for (const id of await inTurns(search(joinedJson(value)))) await this.#parts.files.claim(id);
   }
 
   get snapshot(): FlowsSnapshot {
@@ -255,7 +262,7 @@ export class Flows {
   }
 
   async #start(): Promise<void> {
-    const { settings, log, router, files, stopping } = this.#services;
+    const { settings, log, router, stopping } = this.#services;
     const { service } = settings;
     const link = await this.#parts.temporal.linked;
     // Without Temporal nothing can be active, and the flows are only checked.
@@ -295,7 +302,6 @@ export class Flows {
       lastError = message;
     });
     void link.connected.then(() => this.#lines.serveIfAnyIsOpen(link.server));
-    keepSweeping(this.#parts, link, files, this.#runs, stopping);
   }
 
   #follow(next?: State): Promise<void> {

@@ -7,6 +7,8 @@ import type { BucketAddress } from '../settings/store.ts';
 import {
   type ByteRange,
   type Content,
+  isInRange,
+  type KeyRange,
   type OpenObject,
   type Store,
   type StoredObject,
@@ -77,14 +79,18 @@ export class BucketStore implements Store {
     }
   }
 
-  async *list(folder: string): AsyncGenerator<StoredObject> {
-    const request = { Bucket: this.#bucket, Prefix: `${this.#prefix}${folder}/` };
+  async *list(folder: string, range?: KeyRange): AsyncGenerator<StoredObject> {
+    const Prefix = `${this.#prefix}${folder}/`;
+    const request = { Bucket: this.#bucket, Prefix, StartAfter: range?.after && Prefix + range.after };
     let next: string | undefined;
     do {
       const page = await this.#ask('read', (client) => client.listObjectsV2({ ...request, ContinuationToken: next }));
       for (const { Key, Size, LastModified } of page.Contents ?? [])
-        yield { key: Key!.slice(this.#prefix.length), size: Size!, modifiedAt: LastModified!.getTime() };
-      next = page.NextContinuationToken;
+        if (isInRange(Key!.slice(Prefix.length), range))
+          yield { key: Key!.slice(this.#prefix.length), size: Size!, modifiedAt: LastModified!.getTime() };
+      // S3 lists keys in their order.
+      const last = page.Contents?.at(-1)?.Key?.slice(Prefix.length) ?? '';
+      next = isInRange(last, { before: range?.before }) ? page.NextContinuationToken : undefined;
     } while (next);
   }
 

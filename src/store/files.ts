@@ -1,44 +1,48 @@
-import { hash, randomUUID } from 'node:crypto';
-import { PLATFORM_SERVICE } from '../common/temporal-names.ts';
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import pLimit from 'p-limit';
+import { remember } from '../common/memo.ts';
+import { atOnce, inTurns } from '../common/turns.ts';
 import type { Settings } from '../settings/settings.ts';
 import type { Exceeded } from '../telemetry/metrics.ts';
-import { FILES, fileKeyOf, isStoredId, storeIn } from './paths.ts';
+import { BRIEF, Claims, type Holder, MANY, tagOf } from './claims.ts';
+import { mayNameFiles, search, SLICE_BYTES } from './file-ids.ts';
+import { fileKeyOf, isStoredId, storeIn } from './paths.ts';
 import type { SealedStore } from './sealed.ts';
 import { type Allowance, StoreSpace } from './space.ts';
 import { type ByteRange, chunksOf, type Content, type OpenObject, readObject } from './store.ts';
 
+export type { Holder } from './claims.ts';
+export { fileIdsIn } from './file-ids.ts';
+
 const NO_SPACE: readonly unknown[] = ['ENOSPC', 'EDQUOT'];
+const LONGEST_SWEEP_INTERVAL_MS = 3_600_000;
 
-/** A service's record that it needs a file. */
-export interface Claim {
-  /** When it was last renewed. */
+/** A file that every call names, such as a template, must not cost a write for each. */
+const NAMED_HOLDERS = 8;
+const REMEMBERED_FILES = 10_000;
+
+/** A caller can write any number of ids. A sweep still finds the rest, in the runs that are open. */
+const NOTICES = { atOnce: 4, waiting: 20_000, inOneText: 2000, retryMs: 2000 };
+
+/** A claim that this host has written or is writing. `isWritten` gives false if there is no such file. */
+interface Made {
   readonly at: number;
-  /** The id of a workflow that needs the file, or empty. */
-  readonly run: string;
+  readonly isWritten: Promise<boolean>;
 }
 
-/** The ids of stored files, wherever they stand in a text. */
-export function fileIdsIn(text: string): string[] {
-  return text.match(/\d{1,16}-[\da-f-]{36}/g) ?? [];
-}
-
-export function expiryOf(id: string): number {
-  return parseInt(id);
-}
-
-/**
- * Files and large values, in the store. A file's id says when it expires.
- *
- * Services may share a store, and each can read only its own runs. So a service claims the files that it writes or
- * finds in use, as `claims/<service>@<namespace>/<id>`, and a file goes with its last claim.
- */
+/** Files and large values, in the store. A file's id says when it expires, and its claims what keeps it after that. */
 export class FileStore {
   readonly dir: string;
   readonly space: StoreSpace;
+  readonly claims: Claims;
+  readonly sweepIntervalMs: number;
   readonly #store: SealedStore;
-  readonly #service: string;
-  readonly #namespace: () => string;
   readonly #keepMs: number;
+  /** By file, and then by tag. */
+  readonly #made = new Map<string, Map<string, Made>>();
+  readonly #inTurn = pLimit(NOTICES.atOnce);
+  readonly #noticing = new Set<Promise<unknown>>();
 
   /** The namespace is known once the host has its link to Temporal. */
   constructor(
@@ -49,31 +53,31 @@ export class FileStore {
   ) {
     this.#store = store;
     this.space = new StoreSpace(store, uploadQuotaBytes, exceeded);
+    this.claims = new Claims(store.plain, service, namespace);
     this.dir = storeIn(store.name);
-    // Any other name may not be that of a folder, or of only one.
-    this.#service = PLATFORM_SERVICE.test(service) && service.length < 200 ? service : hash('sha256', service);
-    this.#namespace = namespace;
+    this.sweepIntervalMs = Math.min(LONGEST_SWEEP_INTERVAL_MS, keepUploadsMs);
     this.#keepMs = keepUploadsMs;
   }
 
-  get #ownClaims(): string {
-    return `claims/${this.#service}@${encodeURIComponent(this.#namespace())}`;
-  }
-
-  /** Gives the new file's id. Nothing is left of one whose source fails. `isOwed` is as for `StoreSpace.allow`. */
-  async write(content: Content, isOwed = false): Promise<string> {
+  /**
+   * Gives the new file's id. Nothing is left of one whose source fails. `isOwed` is as for `StoreSpace.allow`. Name the
+   * `holder` if it is known. Content that is given as bytes keeps the files that it names.
+   */
+  async write(content: Content, isOwed = false, holder?: Holder): Promise<string> {
     const id = `${Date.now() + this.#keepMs}-${randomUUID()}`;
+    const tag = tagOf(holder);
     const room = await this.space.allow(isOwed);
-    try {
-      await this.#store.write(fileKeyOf(id), within(room, content));
-      await this.#writeClaim(id, '');
-    } catch (error) {
-      room.end(false);
-      void this.#unlink(id).catch(() => {});
-      if (NO_SPACE.includes(((error as Error).cause as NodeJS.ErrnoException | undefined)?.code)) this.space.refuse(0);
+    const writes = [this.#store.write(fileKeyOf(id), within(room, content)), this.claims.write(id, tag, holder)];
+    const failed = (await Promise.allSettled(writes)).find((write) => write.status === 'rejected');
+    room.end(!failed);
+    if (failed) {
+      await Promise.race([this.#unlink(id, tag).catch(() => {}), sleep(100)]);
+      const error = failed.reason as Error | undefined;
+      if (NO_SPACE.includes((error?.cause as NodeJS.ErrnoException | undefined)?.code)) this.space.refuse(0);
       throw error;
     }
-    room.end(true);
+    this.#madeFor(id).set(tag, { at: Date.now(), isWritten: Promise.resolve(true) });
+    if (content instanceof Uint8Array) this.notice(content, { kind: 'file', id });
     return id;
   }
 
@@ -91,47 +95,92 @@ export class FileStore {
     return isStoredId(id) ? (await this.#store.stat(fileKeyOf(id)))?.size : undefined;
   }
 
+  /** For a file that nothing has been given. */
   async remove(id: string): Promise<void> {
     this.space.noteRemoval((await this.sizeOf(id)) ?? 0);
-    await this.#unlink(id);
+    await this.#unlink(id, BRIEF);
   }
 
-  /** The files that there are, and those that this service has a claim on. */
-  async ids(): Promise<Set<string>> {
-    const ids = new Set<string>();
-    for (const folder of [FILES, this.#ownClaims])
-      for await (const { key } of this.#store.list(folder)) ids.add(key.slice(folder.length + 1));
-    return new Set([...ids].filter(isStoredId));
+  /**
+   * Keeps a file while Temporal retains the holder, which as text is a workflow's id. Without one, it is kept for the next
+   * two sweeps. Gives false if there is no such file, or if the claim must be repeated for as long as the holder is open.
+   */
+  async claim(id: string, given?: Holder | string): Promise<boolean> {
+    const holder: Holder | undefined =
+      typeof given === 'string' ? (given ? { kind: 'workflow', id: given } : undefined) : given;
+    const tag = this.#tagFor(id, holder);
+    const named = tag === MANY ? undefined : holder;
+    return (await (this.#recent(id, tag) ?? this.#make(id, tag, named)).isWritten) && named !== undefined;
   }
 
-  /** Says that the file is needed now. Does nothing if there is no such file. */
-  async claim(id: string, run = ''): Promise<void> {
-    if ((await this.sizeOf(id)) !== undefined) await this.#writeClaim(id, run);
+  /** Claims the files that some bytes name, in the background. It never fails, and costs next to nothing if they name none. */
+  notice(bytes: Uint8Array, holder: Holder): void {
+    if (!mayNameFiles(bytes)) return;
+    const claimAll = (ids: Set<string>): void => {
+      for (const id of [...ids].slice(0, NOTICES.inOneText)) {
+        if (this.#recent(id, this.#tagFor(id, holder)) || this.#inTurn.pendingCount >= NOTICES.waiting) continue;
+        this.#track(this.#inTurn(() => this.#claimAtLast(id, holder)));
+      }
+    };
+    if (bytes.length > SLICE_BYTES) this.#track(inTurns(search(bytes)).then(claimAll));
+    else claimAll(atOnce(search(bytes)));
   }
 
-  async claimOn(id: string): Promise<Claim | undefined> {
-    const key = `${this.#ownClaims}/${id}`;
-    const [object, run] = await Promise.all([this.#store.plain.stat(key), readObject(this.#store.plain, key)]);
-    return object && { at: object.modifiedAt, run: String(run ?? '') };
+  /** Resolves when all that has been noticed is claimed. */
+  async idle(): Promise<void> {
+    while (this.#noticing.size > 0) await Promise.all(this.#noticing);
   }
 
-  /** Gives up this service's claim, and removes the file unless another service has one. */
-  async release(id: string): Promise<void> {
-    await this.#store.plain.remove(`${this.#ownClaims}/${id}`);
-    for await (const { key } of this.#store.list('claims')) if (key.endsWith(`/${id}`)) return;
-    await this.remove(id);
+  /** Bytes that were handed to a thread meanwhile cannot be searched. */
+  #track(work: Promise<unknown>): void {
+    const ended: Promise<unknown> = work.catch(() => {}).then(() => this.#noticing.delete(ended));
+    this.#noticing.add(ended);
+  }
+
+  async #claimAtLast(id: string, holder: Holder): Promise<void> {
+    while ((await this.claim(id, holder).catch(() => undefined)) === undefined)
+      await sleep(NOTICES.retryMs, undefined, { ref: false });
+  }
+
+  #tagFor(id: string, holder: Holder | undefined): string {
+    const [tag, made] = [tagOf(holder), this.#made.get(id)];
+    return holder && made && made.size >= NAMED_HOLDERS && !made.has(tag) ? MANY : tag;
+  }
+
+  #recent(id: string, tag: string): Made | undefined {
+    const made = this.#made.get(id)?.get(tag);
+    return made && Date.now() - made.at < this.sweepIntervalMs / 2 ? made : undefined;
+  }
+
+  #make(id: string, tag: string, holder: Holder | undefined): Made {
+    const tags = this.#madeFor(id);
+    const write = async (): Promise<boolean> => {
+      if ((await this.sizeOf(id)) === undefined) return false;
+      await this.claims.write(id, tag, holder);
+      return true;
+    };
+    const made = { at: Date.now(), isWritten: write() };
+    made.isWritten.catch(() => tags.delete(tag));
+    tags.set(tag, made);
+    return made;
+  }
+
+  /** The file that has gone unnamed the longest is forgotten first. */
+  #madeFor(id: string): Map<string, Made> {
+    const tags = remember(this.#made, id, () => new Map<string, Made>());
+    this.#made.delete(id);
+    if (this.#made.size >= REMEMBERED_FILES) this.#made.delete(this.#made.keys().next().value!);
+    this.#made.set(id, tags);
+    return tags;
   }
 
   #missing(): never {
     throw new Error(`a stored value has expired, or is not in the store ${this.#store.name}`);
   }
 
-  async #unlink(id: string): Promise<void> {
-    await Promise.all([this.#store.remove(fileKeyOf(id)), this.#store.plain.remove(`${this.#ownClaims}/${id}`)]);
-  }
-
-  #writeClaim(id: string, run: string): Promise<void> {
-    return this.#store.plain.write(`${this.#ownClaims}/${id}`, Buffer.from(run));
+  async #unlink(id: string, tag: string): Promise<void> {
+    this.#made.delete(id);
+    await Promise.all([this.#store.remove(fileKeyOf(id)), this.claims.remove(id, tag)]);
   }
 }
 

@@ -5,6 +5,8 @@ import { Readable } from 'node:stream';
 import {
   type ByteRange,
   type Content,
+  isInRange,
+  type KeyRange,
   type OpenObject,
   type Store,
   type StoredObject,
@@ -55,8 +57,9 @@ export class FolderStore implements Store {
     return stats && { key, size: stats.size, modifiedAt: stats.mtimeMs };
   }
 
-  async *list(folder: string): AsyncGenerator<StoredObject> {
+  async *list(folder: string, range?: KeyRange): AsyncGenerator<StoredObject> {
     for (const entry of (await this.#ifThere(readdir(join(this.name, folder), { withFileTypes: true }))) ?? []) {
+      if (!isInRange(entry.name, range)) continue;
       const key = `${folder}/${entry.name}`;
       if (entry.isDirectory()) yield* this.list(key);
       else {

@@ -32,10 +32,10 @@ function withEarlier(store: Store, earlier: Store): Store {
     write: (key, content) => store.write(key, content),
     open: async (key, range) => (await store.open(key, range)) ?? earlier.open(key, range),
     stat: async (key) => (await store.stat(key)) ?? earlier.stat(key),
-    async *list(folder) {
+    async *list(folder, range) {
       const left = new Map<string, StoredObject>();
-      for await (const object of earlier.list(folder)) left.set(object.key, object);
-      for await (const object of store.list(folder)) {
+      for await (const object of earlier.list(folder, range)) left.set(object.key, object);
+      for await (const object of store.list(folder, range)) {
         left.delete(object.key);
         yield object;
       }

@@ -14,6 +14,7 @@ import {
   type ByteRange,
   chunksOf,
   type Content,
+  type KeyRange,
   type OpenObject,
   readObject,
   type Store,
@@ -60,8 +61,8 @@ export class SealedStore implements Store {
     return object && asOpened(object);
   }
 
-  async *list(folder: string): AsyncGenerator<StoredObject> {
-    for await (const object of this.plain.list(folder)) yield asOpened(object);
+  async *list(folder: string, range?: KeyRange): AsyncGenerator<StoredObject> {
+    for await (const object of this.plain.list(folder, range)) yield asOpened(object);
   }
 
   async remove(key: string): Promise<void> {

@@ -10,6 +10,12 @@ export interface ByteRange {
   readonly end?: number;
 }
 
+/** Bounds on the names in a folder, which are compared as text and are both left out. */
+export interface KeyRange {
+  readonly after?: string;
+  readonly before?: string;
+}
+
 export interface StoredObject {
   readonly key: string;
   readonly size: number;
@@ -33,15 +39,23 @@ export interface Store {
   open(key: string, range?: ByteRange): Promise<OpenObject | undefined>;
   stat(key: string): Promise<StoredObject | undefined>;
   /** All that is below a folder such as `uploads`, in no order. */
-  list(folder: string): AsyncIterable<StoredObject>;
+  list(folder: string, range?: KeyRange): AsyncIterable<StoredObject>;
   remove(key: string): Promise<void>;
   /** Removes what hosts that died left of their writes, if it is from before that time. */
   removeUnfinished(before: number): Promise<void>;
 }
 
-export async function readObject(store: Store, key: string, range?: ByteRange): Promise<Buffer | undefined> {
+export async function readObject(
+  store: Pick<Store, 'open'>,
+  key: string,
+  range?: ByteRange,
+): Promise<Buffer | undefined> {
   const object = await store.open(key, range);
   return object && Buffer.concat((await object.content.toArray()) as Buffer[]);
+}
+
+export function isInRange(name: string, { after, before }: KeyRange = {}): boolean {
+  return (after === undefined || name > after) && (before === undefined || name < before);
 }
 
 export function chunksOf(content: Content): Iterable<Uint8Array> | AsyncIterable<Uint8Array> {

@@ -11,9 +11,8 @@ import { joinedJson } from '../../src/flows/runs/large-values.ts';
 import { ThreadBudget } from '../../src/plugins/threads/thread-budget.ts';
 import { patternCostOf } from '../../src/schema/strings.ts';
 import { budgetsFor, resolveSettings } from '../../src/settings/settings.ts';
-import { Exceeded } from '../../src/telemetry/metrics.ts';
 import { project } from '../support/project.ts';
-import { filesIn } from '../support/store.ts';
+import { filesIn, idsIn } from '../support/store.ts';
 
 const MiB = 2 ** 20;
 
@@ -126,7 +125,7 @@ test('the quota of uploads counts what others stored, spares an open run, and is
   const disk = store.space;
   const first = await store.write(Buffer.alloc(400));
   await expect(store.write(Buffer.alloc(400))).rejects.toMatchObject({ code: 'storage-unavailable', retryable: true });
-  expect([disk.shortage, [...(await store.ids())]]).toEqual(['uploads-full', [first]]);
+  expect([disk.shortage, idsIn(stateDir)]).toEqual(['uploads-full', [first]]);
   await store.remove(await store.write(Buffer.alloc(400), true));
   await store.remove(first);
   await disk.look();

@@ -1,13 +1,13 @@
 import { spawn, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, rmSync } from 'node:fs';
 import { connect } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { testProgram } from '../../scripts/setup/test-programs.js';
 import { freePort } from '../../src/cli/local-temporal/dev-server.ts';
-import { FileStore } from '../../src/store/files.ts';
+import { fileIdsIn, FileStore } from '../../src/store/files.ts';
 import { openStore } from '../../src/store/open.ts';
 import { Exceeded } from '../../src/telemetry/metrics.ts';
 
@@ -93,4 +93,10 @@ export function filesIn(
 ) {
   const store = openStore({ store: folder, stateDir: folder, env: {}, keys: [] });
   return new FileStore(store, { service, keepUploadsMs, uploadQuotaBytes }, () => namespace, new Exceeded());
+}
+
+/** The ids of the files in a folder that is a store, or that `S3Server` keeps one in. */
+export function idsIn(folder: string) {
+  const uploads = join(folder, 'uploads');
+  return existsSync(uploads) ? readdirSync(uploads).flatMap(fileIdsIn).sort() : [];
 }

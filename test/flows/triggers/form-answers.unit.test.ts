@@ -11,7 +11,7 @@ import { serveForm } from '../../../src/flows/triggers/form/serve.ts';
 import { decodeAnswer } from '../../../src/flows/triggers/form/values.ts';
 import { resolveSettings } from '../../../src/settings/settings.ts';
 import { Project } from '../../support/project.ts';
-import { filesIn } from '../../support/store.ts';
+import { filesIn, idsIn } from '../../support/store.ts';
 
 const schema = { type: 'object', properties: { approved: { type: 'boolean' } } };
 const FIELDS = 'application/x-www-form-urlencoded';
@@ -35,7 +35,7 @@ async function serve(form: object, takesManyAnswers = false, ids: string[] = [])
     const response = await fetch(url, { method: 'POST', headers, body });
     return { status: response.status, taken, page: await response.text() };
   };
-  return { post, store };
+  return { post, store, dir: project.dir };
 }
 
 async function answer(
@@ -207,11 +207,11 @@ const claim = { type: 'object', required: ['scan', 'name'], properties: { scan: 
 const keptIn = (page: string) => /name="\.kept" value="([^"]+)"/.exec(page)![1]!;
 
 test('a file outlasts a mistake, and one that is too large or stray leaves the text and no file', async () => {
-  const { post, store } = await serve({ schema: claim, maxBodyBytes: 1024 });
+  const { post, store, dir } = await serve({ schema: claim, maxBodyBytes: 1024 });
   const large = await post(parts({ scan: new File([Buffer.alloc(3_000_000)], 'big'), name: 'Ada' }));
   expect(large).toMatchObject({ status: 413, page: expect.stringMatching(/Scan is too large.* 1 KB[^]*value="Ada"/) });
   expect((await post(parts({ name: new File(['x'], 'a') }))).page).toContain('Name cannot be a file');
-  await vi.waitUntil(async () => (await store.ids()).size === 0);
+  await vi.waitUntil(() => idsIn(dir).length === 0);
 
   const { page } = await post(parts({ scan: new File(['hello'], 'a.txt') }));
   expect(page).toContain('Kept: a.txt (5 bytes)');
