@@ -9,7 +9,7 @@ import type { Registry } from '../host/registry.ts';
 import type { HostContext } from '../host/running-plugin.ts';
 import type { Temporal } from '../host/temporal.ts';
 import type { BacklogReader } from '../operations/backlogs.ts';
-import type { Readiness } from '../resources/listings.ts';
+import type { Readiness, StoreStatus } from '../resources/listings.ts';
 import type { Group, Params, Route, ROUTES } from '../resources/routes.ts';
 
 /** What the operator's port is given of its host. */
@@ -19,6 +19,7 @@ export interface ApiParts extends HostContext {
   readonly loader: Loader;
   readonly temporal: Temporal;
   readonly readiness: () => Readiness;
+  readonly storeStatus: () => StoreStatus;
   /** Undefined while the project has no flows, and none is active. */
   readonly flows: () => Promise<Flows | undefined>;
   readonly manifests: Manifests;

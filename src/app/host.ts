@@ -9,23 +9,16 @@ import { activityListing, pluginListing, withPause } from '../operations/listing
 import { QueueGuard } from '../operations/queue-guard.ts';
 import { reloadOnCommand } from '../operations/reload.ts';
 import { RemovalGuard } from '../operations/removals.ts';
+import { StoreGuard } from '../operations/store-guard.ts';
+import { StoreHealth } from '../operations/store-health.ts';
 import { ThreadBudget } from '../plugins/threads/thread-budget.ts';
-import type { ActivityListing, PluginListing, Readiness } from '../resources/listings.ts';
+import type { ActivityListing, PluginListing, Readiness, StoreStatus } from '../resources/listings.ts';
 import { type HostOptions, resolveSettings } from '../settings/settings.ts';
-import type { StorageShortage } from '../store/space.ts';
 import { Telemetry } from '../telemetry/telemetry.ts';
 import { keepTicksQuick } from './engine.ts';
 import { BackplaneOnDemand, FlowsOnDemand, WorkflowsOnDemand } from './features.ts';
 import { keepSweeping } from './sweeping.ts';
 import { type Parts, stopPlugins, type Surroundings, wire } from './wiring.ts';
-
-const DISK_CHECK_MS = 2000;
-
-const SHORTAGES: Readonly<Record<StorageShortage, string>> = {
-  'uploads-full':
-    'uploads and large bodies are being refused; raise --upload-quota, lower --keep-uploads, or enlarge the disk',
-  full: "the store's disk is full, so the host is unready and operators' commands are refused",
-};
 
 export interface StartOptions extends HostOptions {
   /** Reload a plugin whenever one of its files is saved. */
@@ -52,12 +45,12 @@ export class Host {
   readonly #parts: Parts;
   readonly #telemetry: Telemetry;
   readonly #queue: QueueGuard;
+  readonly #storeHealth: StoreHealth;
+  readonly #storeGuard: StoreGuard;
   readonly #flows: FlowsOnDemand;
   readonly #backplane: BackplaneOnDemand;
   readonly #backlogs: BacklogReader;
   readonly #started: Promise<void>;
-  readonly #diskTimer: NodeJS.Timeout;
-  #shortage: StorageShortage | undefined;
   #http: HttpServer | undefined;
   #watcher: { close(): Promise<void> } | undefined;
   #stopped: Promise<void> | undefined;
@@ -68,7 +61,10 @@ export class Host {
     const parts = wire(context, {
       hookBinders: () => [this.#flows.started?.hookBinder, this.#backplane.hookBinder].flatMap((each) => each ?? []),
       keeperFor: (task) => this.#flows.started?.keeperFor(task),
-      queueGate: () => this.#queue,
+      queueGate: () => ({
+        admit: async (server) => (await this.#queue.admit(server)) && this.#storeGuard.admit(server),
+        takesActivities: this.#queue.takesActivities,
+      }),
       checks: [(...given) => workflows.check(...given)],
       jointChecks: [(...given) => removals.check(...given), (claimants) => this.#queue.check(claimants)],
     });
@@ -76,18 +72,19 @@ export class Host {
     const removals: RemovalGuard = new RemovalGuard(parts);
     this.#parts = parts;
     this.#queue = new QueueGuard(parts);
+    this.#storeHealth = new StoreHealth(parts);
+    this.#storeGuard = new StoreGuard(parts, this.#storeHealth);
     this.#telemetry = telemetry;
     this.#backplane = new BackplaneOnDemand({ ...parts, readiness: this.#readiness });
     this.#flows = new FlowsOnDemand(parts);
     for (const part of [workflows, removals, this.#backplane, this.#flows]) parts.loader.onLoaded(() => part.follow());
     this.#backlogs = new BacklogReader({ ...parts, hasFlows: () => this.#flows.started !== undefined });
     telemetry.watch({ ...parts, readiness: this.#readiness, backlogs: this.#backlogs });
-    this.#diskTimer = setInterval(() => void this.#checkDisk(), DISK_CHECK_MS).unref();
     keepSweeping(parts, () => this.#flows.started);
     this.#started = this.#start(options);
     this.ready = this.#started.then(
       async () => {
-        await Promise.race([parts.temporal.link?.connected, this.#queue.refused]).catch(async (refusal: unknown) => {
+        await this.#unlessRefused(parts.temporal.link?.connected).catch(async (refusal: unknown) => {
           await this.stop();
           throw refusal;
         });
@@ -181,17 +178,25 @@ export class Host {
   readonly #readiness = (): Readiness => {
     const { lifeCycle, registry, temporal } = this.#parts;
     const flows = this.#flows.started;
-    const storage = this.#parts.files.space.shortage;
     const state = lifeCycle.state === 'loading' || lifeCycle.state === 'serving' ? lifeCycle.state : 'stopping';
     return {
-      ready: state === 'serving' && temporal.state !== 'disconnected' && !flows?.isCatchingUp && storage !== 'full',
+      ready: state === 'serving' && temporal.state !== 'disconnected' && !flows?.isCatchingUp,
       state,
       temporal: temporal.state,
       refused: registry.entries.filter(({ problems }) => problems.length > 0).map(({ name }) => name),
       staleFlows: flows?.stale ?? [],
-      storage,
+      storage: this.#storeStatus().problems[0]?.kind,
     };
   };
+
+  readonly #storeStatus = (): StoreStatus => ({
+    name: this.#parts.store.name,
+    problems: [...this.#storeHealth.problems, ...this.#storeGuard.problems],
+  });
+
+  #unlessRefused(work: Promise<void> | undefined): Promise<void> {
+    return Promise.race([this.#queue.refused, this.#storeGuard.refused, work]);
+  }
 
   /** The parts start side by side, and all have ended before a failure of one is reported. */
   async #start(options: StartOptions): Promise<void> {
@@ -199,8 +204,12 @@ export class Host {
     const parts = [loaded, this.#listen(), this.#backplane.listen(), this.#parts.temporal.connect(loaded)];
     await Promise.allSettled(parts);
     await Promise.all(parts);
-    if (this.#queue.isNeeded) await Promise.race([this.#queue.refused, this.#parts.temporal.link?.tried]);
+    const { settings, temporal, lifeCycle } = this.#parts;
+    // A host that will be refused must not join the platform first.
+    if (this.#queue.isNeeded || (settings.strict && settings.platform.consul))
+      await this.#unlessRefused(temporal.link?.tried);
     await this.#backplane.join();
+    setImmediate(() => void this.#storeHealth.watch(lifeCycle.stopping));
   }
 
   async #load({ watch, types = false }: StartOptions): Promise<void> {
@@ -230,7 +239,13 @@ export class Host {
       return this.#flows.started;
     };
     const { manifests } = this.#backplane;
-    const added = { readiness: this.#readiness, flows, manifests, backlogs: this.#backlogs };
+    const added = {
+      readiness: this.#readiness,
+      storeStatus: this.#storeStatus,
+      flows,
+      manifests,
+      backlogs: this.#backlogs,
+    };
     this.#http = await listen({ ...this.#parts, ...added }, settings.port);
     log.info({ url: this.#http.url }, 'listening');
   }
@@ -245,16 +260,7 @@ export class Host {
     const stopped = flows ? flows.drain().then((leftMs) => stopPlugins(this.#parts, leftMs)) : stopPlugins(this.#parts);
     await Promise.all([this.#watcher?.close(), stopped]);
     await Promise.all([this.#backplane.close(), this.#http?.close(), this.#flows.close()]);
-    clearInterval(this.#diskTimer);
     await this.#telemetry.close();
-  }
-
-  async #checkDisk(): Promise<void> {
-    const { store, files, log } = this.#parts;
-    await files.space.look();
-    const { shortage } = files.space;
-    if (shortage && shortage !== this.#shortage) log.error({ store: store.name }, SHORTAGES[shortage]);
-    this.#shortage = shortage;
   }
 
   #resolve(name: string): Served {

@@ -11,6 +11,7 @@ import type {
   LogLine,
   PluginStats,
   Readiness,
+  StoreStatus,
 } from '../resources/listings.ts';
 import { instanceOf } from '../telemetry/log.ts';
 import {
@@ -28,6 +29,7 @@ import { exportedSignals } from '../telemetry/telemetry.ts';
 export function hostStatus(
   { settings, metrics }: HostContext,
   readiness: Readiness,
+  store: StoreStatus,
   link: TemporalLink | undefined,
 ): HostStatus {
   const { state, ready, temporal } = readiness;
@@ -44,6 +46,7 @@ export function hostStatus(
       namespace: link?.server.namespace,
       lastError: link?.lastError,
     },
+    store,
     rssBytes: process.memoryUsage.rss(),
     exports: exportedSignals(process.env),
   };

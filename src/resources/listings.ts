@@ -113,10 +113,23 @@ export interface HostStatus {
   state: 'loading' | 'serving' | 'stopping';
   ready: boolean;
   temporal: TemporalStatus;
+  store: StoreStatus;
   /** Of the host's process, which holds the threads of every plugin that has no process of its own. */
   rssBytes: number;
   /** The signals that go to an OpenTelemetry exporter. */
   exports: ('traces' | 'metrics')[];
+}
+
+export interface StoreStatus {
+  name: string;
+  /** The gravest first. */
+  problems: StoreProblem[];
+}
+
+export interface StoreProblem {
+  /** With `different`, another host of the queue has another store. */
+  kind: 'unavailable' | 'full' | 'uploads-full' | 'different';
+  message: string;
 }
 
 export interface TemporalStatus {
@@ -206,8 +219,8 @@ export interface Readiness {
   readonly refused: readonly string[];
   /** They do not make the host unready, since a roll-out resyncs flows only once its hosts are ready. */
   readonly staleFlows: readonly StaleFlow[];
-  /** Set while the state folder lacks room. Public callers can fill the quota of uploads, so only `full` makes it unready. */
-  readonly storage?: 'uploads-full' | 'full';
+  /** The store's gravest problem. None makes the host unready: all hosts would go at once, and most calls need no store. */
+  readonly storage?: StoreProblem['kind'];
 }
 
 /** An active flow that does not run what this host's file says. */

@@ -81,7 +81,7 @@ export const ROUTES = {
     mcpDelete: route('DELETE', '/mcp', FOR_CALLERS, "MCP's end of a session. The host keeps no sessions."),
   },
   reports: {
-    status: route('GET', '/v1/status', { ...REPORT, waitsFor: [] }, "The host's state, and Temporal's."),
+    status: route('GET', '/v1/status', { ...REPORT, waitsFor: [] }, 'The state of the host, Temporal and the store.'),
     stats: route('GET', '/v1/stats', REPORT, 'Attempts, errors and percentiles.'),
     activityStats: route('GET', '/v1/stats/activities/{name}', REPORT, "An activity's statistics."),
     pluginStats: route('GET', '/v1/stats/plugins', REPORT, "Each plugin's threads, memory and restarts."),

@@ -20,9 +20,14 @@ export function storeAccessOf({ store, stateDir, env, platform }: Settings): Sto
 
 /** Nothing is loaded, made or asked until the store is used. */
 export function openStore({ store, stateDir, env, keys }: StoreAccess): SealedStore {
-  const bucket = bucketOf(store);
-  const own = bucket ? new BucketStore(store, bucket, env) : new FolderStore(store);
+  const own = openPlace(store, env);
   return new SealedStore(store === stateDir ? own : withEarlier(own, new FolderStore(stateDir)), keys);
+}
+
+/** One folder or bucket as it is: nothing is sealed, and nothing is read from elsewhere. */
+export function openPlace(name: string, env: Settings['env']): Store {
+  const bucket = bucketOf(name);
+  return bucket ? new BucketStore(name, bucket, env) : new FolderStore(name);
 }
 
 /** What a host stored before it was given a store is in its state folder, and is read there until it is moved. */

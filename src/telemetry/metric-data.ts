@@ -125,10 +125,12 @@ function callMetrics({ metrics, settings, readiness }: MetricSources, make: Metr
     [...triggers].flatMap(([trigger, counts]) => labelled({ flow, trigger }, 'outcome', counts)),
   );
   const exceeded = labelled({}, 'budget', metrics.exceeded.counts);
-  const stale = readiness().staleFlows.map(({ flow, file }): Point<number> => [{ flow, file }, 1]);
+  const { staleFlows, storage } = readiness();
+  const stale = staleFlows.map(({ flow, file }): Point<number> => [{ flow, file }, 1]);
   const workflows = [...metrics.workflows].flatMap(([workflow, counts]) => labelled({ workflow }, 'outcome', counts));
   return [
     make.gauge('riser.flow.stale', "Active flows that do not run what this host's file says", stale),
+    make.gauge('riser.store.problem', "The store's gravest problem", storage ? [[{ kind: storage }, 1]] : []),
     make.counter('riser.budget.exceeded', 'What was refused, closed or dropped for a budget', exceeded),
     make.counter('riser.activity.failures', 'Attempts that failed or were refused', failures),
     make.counter('riser.dropped_fields', 'Unknown fields that decoding dropped', dropped),

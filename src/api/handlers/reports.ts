@@ -25,7 +25,7 @@ const auditFilter = z.strictObject({
 });
 
 export const handlers: Handlers<'reports'> = {
-  status: ({ parts }) => hostStatus(parts, parts.readiness(), parts.temporal.link),
+  status: ({ parts }) => hostStatus(parts, parts.readiness(), parts.storeStatus(), parts.temporal.link),
 
   stats: ({ parts }) => hostStats(parts.metrics),
 

@@ -8,6 +8,7 @@ import {
   type ActivityDetail,
   type ActivityListing,
   type ActivityStats,
+  type HostStatus,
   limitsText,
   type PluginListing,
   type RevisionListing,
@@ -92,16 +93,25 @@ export function addAudit(program: Command): void {
 }
 
 async function ls(client: HostClient, { json }: JsonFlag): Promise<void> {
-  const [activities, plugins, flows, backlogs] = await Promise.all([
+  const [activities, plugins, flows, backlogs, store] = await Promise.all([
     client.activities(),
     client.plugins().catch(noneIfForbidden),
     client.flows.list().catch(noneIfForbidden),
     client.backlogs().catch(unlessWithheld),
+    storeOf(client),
   ]);
-  if (json) return printJson({ activities, plugins, flows, backlogs });
+  if (json) return printJson({ activities, plugins, flows, backlogs, store });
   print(...activityLines(activities, plugins), ...plugins.flatMap(refusalLines), ...plugins.flatMap(omissionLines));
   if (flows.length > 0) print('', ...flowLines(flows));
   if (backlogs) print(...backlogLines(backlogs));
+  for (const { message } of store?.problems ?? []) print('', `${paint('red', '✗')} ${plain(message)}`);
+}
+
+/** Only a store that has a problem is listed. An older host does not report on its store. */
+async function storeOf(client: HostClient): Promise<HostStatus['store'] | undefined> {
+  const asked: Promise<Partial<HostStatus>> = client.connection.request(ROUTES.reports.status);
+  const store = (await asked.catch(unlessWithheld))?.store;
+  return store?.problems.length ? store : undefined;
 }
 
 /** The call token may list activities but not plugins or flows. */
@@ -110,7 +120,7 @@ function noneIfForbidden(error: CallError): never[] {
   return [];
 }
 
-/** Nor backlogs, which an older host does not have. */
+/** Nor the status, nor backlogs, which an older host does not have. */
 function unlessWithheld(error: CallError): undefined {
   if (error.code !== 'forbidden' && error.code !== 'not-found') throw error;
 }

@@ -1,5 +1,5 @@
 import type { ReactNode } from 'react';
-import type { HostStats, HostStatus, TemporalStatus } from '../../resources/listings.ts';
+import type { HostStats, HostStatus, StoreProblem, TemporalStatus } from '../../resources/listings.ts';
 import { useFlows, usePlugins, useStats, useStatus } from '../api.ts';
 import { Card, Facts, Figure, Page } from '../parts/layout.tsx';
 import { Link } from '../parts/links.tsx';
@@ -12,6 +12,13 @@ import { FlowTrouble } from './flows/flow-state.tsx';
 import { PluginTrouble } from './plugins.tsx';
 
 const BUSIEST_SHOWN = 7;
+
+const STORE_TROUBLES: Record<StoreProblem['kind'], string> = {
+  unavailable: 'The store cannot be used',
+  full: 'The store is full',
+  'uploads-full': 'The store has no room for uploads',
+  different: 'Hosts of this queue have different stores',
+};
 
 type Called = HostStats['activities'][number];
 
@@ -27,6 +34,11 @@ export function OverviewPage(): ReactNode {
         <TrafficFigures recent={stats.data?.recent} />
       </div>
       {status && <TemporalTrouble {...status.temporal} />}
+      {status?.store.problems.map(({ kind, message }) => (
+        <Notice key={kind} tone="bad" title={STORE_TROUBLES[kind]}>
+          <p className="verbatim">{message}</p>
+        </Notice>
+      ))}
       {plugins?.map((plugin) => (
         <PluginTrouble key={plugin.name} plugin={plugin} />
       ))}
@@ -47,6 +59,7 @@ export function OverviewPage(): ReactNode {
                 Instance: <code>{status.instance}</code>,
                 Version: status.version,
                 Namespace: status.temporal.namespace,
+                Store: <code>{status.store.name}</code>,
                 Memory: bytes(status.rssBytes),
                 Plugins: count(plugins?.length),
                 Activities: count(plugins?.reduce((sum, { activities }) => sum + activities.length, 0)),
