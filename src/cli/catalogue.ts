@@ -10,6 +10,7 @@ import { addRuns, addWorkflows } from './commands/runs.ts';
 import { addSchedules } from './commands/schedules.ts';
 import { addSend } from './commands/send.ts';
 import { addDev, addServe } from './commands/serve.ts';
+import { addStore } from './commands/store.ts';
 
 /** In the order of `riser --help`. A command imports heavy modules only when it runs, so that each starts quickly. */
 export const COMMANDS: readonly ((program: Command) => void)[] = [
@@ -30,4 +31,5 @@ export const COMMANDS: readonly ((program: Command) => void)[] = [
   addRuns,
   addSchedules,
   addAudit,
+  addStore,
 ];

@@ -7,7 +7,7 @@ import { PLATFORM_SERVICE } from '../common/temporal-names.ts';
 import { type KeyRange, readObject, type Store } from './store.ts';
 
 const FORMAT = 1;
-const CLAIMS = 'claims';
+export const CLAIMS = 'claims';
 const CLAIM_KEY = /^claims\/(\d{1,16}-[\da-f-]{36})\.([^/]+)\.(\w+)$/;
 
 /** What a file is kept for: the runs of a workflow id, a standalone activity, or a stored value that names it. */

@@ -206,7 +206,8 @@ function sizeOpened(sealedSize: number): number {
   return Math.max(sealedSize - HEADER_BYTES - segmentsIn(sealedSize) * TAG_BYTES, 0);
 }
 
-function asOpened(object: StoredObject): StoredObject {
+/** An object of the plain store as a `SealedStore` lists it. */
+export function asOpened(object: StoredObject): StoredObject {
   if (!object.key.endsWith(SUFFIX)) return object;
   return { ...object, key: object.key.slice(0, -SUFFIX.length), size: sizeOpened(object.size) };
 }

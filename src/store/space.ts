@@ -1,6 +1,7 @@
 import type { StatsFs } from 'node:fs';
 import { access, constants, statfs } from 'node:fs/promises';
 import { CallError, type Failure } from '../common/failure.ts';
+import { within } from '../common/timers.ts';
 import { bucketOf } from '../settings/store.ts';
 import type { Exceeded } from '../telemetry/metrics.ts';
 import { FILES } from './paths.ts';
@@ -13,6 +14,10 @@ const AUDIT_BYTES = 64 * 1024;
 
 /** Other hosts write to the folder too, so its files are counted again this often, and sooner while they are refused. */
 const COUNT_EVERY_MS = { usual: 60_000, lacking: 5000 };
+const COUNT_SPACING = 20;
+
+/** How long a write waits for a count that is under way, before it goes by the last. */
+const COUNT_WAIT_MS = 1000;
 
 export const STORAGE_FULL: Failure = {
   code: 'storage-unavailable',
@@ -44,7 +49,7 @@ export class StoreSpace {
   #pending = 0;
   /** The size of the last file that was refused. */
   #lacked: number | undefined;
-  #count: { at: number; done: Promise<void> } | undefined;
+  #count: { at: number; tookMs: number; done: Promise<void> } | undefined;
 
   constructor(store: Store, quota: number | undefined, exceeded: Exceeded) {
     this.#store = store;
@@ -63,7 +68,7 @@ export class StoreSpace {
     const disk = this.#folder === undefined ? undefined : await diskOf(this.#folder);
     if (disk?.blocks) this.#disk = { size: disk.blocks * disk.bsize, free: disk.bavail * disk.bsize };
     if (this.#lacked === undefined) return;
-    await this.#countWithin(COUNT_EVERY_MS.lacking);
+    await within(COUNT_WAIT_MS, this.#countWithin(COUNT_EVERY_MS.lacking));
     if (this.#hasRoom(this.#lacked, false)) this.#lacked = undefined;
   }
 
@@ -71,7 +76,7 @@ export class StoreSpace {
   async allow(isOwed: boolean): Promise<Allowance> {
     const isFirst = this.#count === undefined;
     const counted = this.#countWithin(COUNT_EVERY_MS.usual);
-    await Promise.all([this.look(), isFirst && counted]);
+    await Promise.all([this.look(), isFirst && within(COUNT_WAIT_MS, counted)]);
     let size = 0;
     return {
       take: (bytes) => {
@@ -109,9 +114,13 @@ export class StoreSpace {
     return free - wanted >= reserve && this.#stored + wanted <= (this.#quota ?? size / 2);
   }
 
+  /** A count is a request for each 1,000 files of a bucket, so a slow one is repeated less often. */
   #countWithin(ms: number): Promise<void> {
-    if (!this.#count || Date.now() - this.#count.at > ms) this.#count = { at: Date.now(), done: this.#countFiles() };
-    return this.#count.done;
+    const last = this.#count;
+    if (last && Date.now() - last.at <= Math.max(ms, last.tookMs * COUNT_SPACING)) return last.done;
+    const count = { at: Date.now(), tookMs: Infinity, done: this.#countFiles() };
+    void count.done.then(() => (count.tookMs = Date.now() - count.at));
+    return (this.#count = count).done;
   }
 
   async #countFiles(): Promise<void> {

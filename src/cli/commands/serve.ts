@@ -133,7 +133,7 @@ function withHostFlags(command: Command): Command {
     .option('--public-url <url>', 'the address that a proxy or a tunnel gives that port')
     .option('--tenant <name>', 'routes are served below /connect/<tenant>/', 'local')
     .option('--keep-uploads <time>', 'how long uploaded files are kept (default: 7d)', asMilliseconds)
-    .option('--upload-quota <size>', 'the most that they may take (default: half of their disk)', asBytes)
+    .option('--upload-quota <size>', "the most that they may take (default: half of a folder's disk)", asBytes)
     .option(
       '--keep-events <time>',
       'how long an event that comes before its wait is kept (default: 24h)',
