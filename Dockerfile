@@ -39,4 +39,5 @@ USER 1000:1000
 EXPOSE 7400 7401 9400
 HEALTHCHECK --interval=10s --timeout=5s --start-period=60s CMD ["node", "-e", "fetch('http://127.0.0.1:7400/healthz/readiness').then((answer) => process.exit(answer.ok ? 0 : 1))"]
 ENTRYPOINT ["node", "/riser/host/bin/riser.js"]
+# The state folder is also the store, unless RISER_STORE names a bucket. Several containers need one.
 CMD ["serve", "--strict", "--state-dir", "/riser/state", "--host", "0.0.0.0", "--public-host", "0.0.0.0"]

@@ -1,4 +1,4 @@
-# Two hosts on one queue, with Temporal and a trace viewer. docs/deployment.md says how to start it.
+# Two hosts on one queue, with Temporal, an S3 server and a trace viewer. docs/deployment.md says how to start it.
 name: riser
 
 x-host: &host
@@ -9,7 +9,7 @@ x-host: &host
   # The project is in the image, so it is read-only with the rest.
   read_only: true
   tmpfs: [/tmp]
-  volumes: ['state:/riser/state']
+  networks: [default, store]
   cap_drop: [ALL]
   security_opt: ['no-new-privileges:true']
   stop_grace_period: 30s
@@ -18,10 +18,15 @@ x-host: &host
     RISER_CALL_TOKEN: ${RISER_CALL_TOKEN:-}
     BACKPLANE_TEMPORAL_ENCRYPTION_KEY: ${BACKPLANE_TEMPORAL_ENCRYPTION_KEY:-}
     BACKPLANE_TEMPORAL_ENCRYPTION_PREVIOUS: ${BACKPLANE_TEMPORAL_ENCRYPTION_PREVIOUS:-}
+    RISER_STORE: s3://riser
+    AWS_ENDPOINT_URL: http://store:8333
+    AWS_ACCESS_KEY_ID: riser
+    AWS_SECRET_ACCESS_KEY: &store-secret ${STORE_SECRET:?Set STORE_SECRET in .env}
     TEMPORAL_ADDRESS: temporal:7233
     OTEL_EXPORTER_OTLP_TRACES_ENDPOINT: http://jaeger:4318/v1/traces
   depends_on:
     temporal-namespace: { condition: service_completed_successfully }
+    store-bucket: { condition: service_completed_successfully }
 
 x-tools: &tools
   image: temporalio/admin-tools:${TEMPORAL_VERSION:-1.31.4}
@@ -38,10 +43,46 @@ services:
   host-a:
     <<: *host
     ports: ['127.0.0.1:7400:7400', '127.0.0.1:7401:7401']
+    volumes: ['state:/riser/state']
 
   host-b:
     <<: *host
     ports: ['127.0.0.1:7410:7400', '127.0.0.1:7411:7401']
+    volumes: ['state-b:/riser/state']
+
+  # Only its S3 port asks for a key, so its other parts listen on the container's loopback.
+  store:
+    image: &seaweedfs chrislusf/seaweedfs:4.18
+    restart: unless-stopped
+    command:
+      - server
+      - -s3
+      - -ip=127.0.0.1
+      - -s3.ip.bind=0.0.0.0
+      - -s3.port.iceberg=0
+      - -master.volumePreallocate=false
+      - -master.telemetry=false
+      - -volume.preStopSeconds=0
+    environment:
+      AWS_ACCESS_KEY_ID: riser
+      AWS_SECRET_ACCESS_KEY: *store-secret
+    volumes: ['store:/data']
+    networks: [store]
+    healthcheck:
+      <<: *health
+      test: [CMD, wget, -q, -O, /dev/null, 'http://127.0.0.1:8333/healthz']
+
+  store-bucket:
+    image: *seaweedfs
+    restart: on-failure:10
+    network_mode: service:store
+    entrypoint: [sh, -euc]
+    command:
+      - |
+        run() { echo "$$1" | weed shell -master=127.0.0.1:9333; }
+        run s3.bucket.list | grep -w riser || run 's3.bucket.create -name riser' | grep 'created bucket'
+    depends_on:
+      store: { condition: service_healthy }
 
   postgres:
     image: postgres:16.10-alpine
@@ -139,7 +180,11 @@ configs:
 networks:
   database:
     internal: true
+  store:
+    internal: true
 
 volumes:
   database:
+  store:
   state:
+  state-b:

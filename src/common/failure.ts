@@ -41,7 +41,7 @@ export const FAILURES = {
   'handler-error': { status: 503, retryable: true, title: 'The handler failed' },
   'not-understood': { status: 503, retryable: true, title: 'This host does not know a critical field' },
   overloaded: { status: 503, retryable: true, title: 'The host has no room for the request now' },
-  'storage-unavailable': { status: 503, retryable: true, title: 'The state folder cannot take the request' },
+  'storage-unavailable': { status: 503, retryable: true, title: 'The store cannot take the request' },
   'plugin-crashed': { status: 503, retryable: true, title: "The plugin's thread or process ended" },
   'plugin-unavailable': { status: 503, retryable: true, title: 'The plugin could not start' },
   starting: { status: 503, retryable: true, title: 'The host is starting' },

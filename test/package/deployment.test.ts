@@ -13,6 +13,8 @@ import { temporalAddress, temporalCli, uniqueQueue } from '../support/temporal.t
 import { buildImage } from './image-steps.ts';
 import { CHECKOUT, INSTALL_LIMIT_MS, run } from './outside.ts';
 
+const SECRETS = { RISER_TOKEN: 'a', POSTGRES_PASSWORD: 'b', STORE_SECRET: 'c' };
+
 /** Compose checks the file against its specification, and needs no engine for that. */
 async function composeConfig(variables: Record<string, string>): Promise<Json> {
   const { dir } = project({ empty: '' });
@@ -22,20 +24,32 @@ async function composeConfig(variables: Record<string, string>): Promise<Json> {
 }
 
 test('the compose file is valid, with pinned images, health checks and ports on loopback', async () => {
-  const { services } = await composeConfig({ RISER_TOKEN: 'a', POSTGRES_PASSWORD: 'b' });
+  const { services } = await composeConfig(SECRETS);
   const all: Json[] = Object.values(services);
   expect(new Set(all.flatMap(({ ports = [] }) => ports.map((port: Json) => port.host_ip)))).toEqual(
     new Set(['127.0.0.1']),
   );
   for (const { image } of all.filter(({ build }) => !build)) expect(image).toMatch(/(?<!auto-setup):\d+\.\d+/);
   const lasting = all.filter(({ build, restart }) => !build && restart === 'unless-stopped');
-  expect(lasting.map(({ healthcheck }) => healthcheck.test[0])).toEqual(['CMD', 'CMD', 'CMD', 'CMD']);
-  const host = { read_only: true, volumes: [{ source: 'state', target: '/riser/state' }] };
-  expect(all.filter(({ build }) => build)).toMatchObject([host, host]);
+  expect(lasting.map(({ healthcheck }) => healthcheck.test[0])).toEqual(['CMD', 'CMD', 'CMD', 'CMD', 'CMD']);
+  const { AWS_ACCESS_KEY_ID } = services.store.environment;
+  const environment = {
+    RISER_STORE: 's3://riser',
+    AWS_ENDPOINT_URL: 'http://store:8333',
+    AWS_ACCESS_KEY_ID,
+    AWS_SECRET_ACCESS_KEY: 'c',
+  };
+  const hostWith = (source: string) => ({
+    read_only: true,
+    volumes: [{ source, target: '/riser/state' }],
+    environment,
+  });
+  expect(all.filter(({ build }) => build)).toMatchObject([hostWith('state'), hostWith('state-b')]);
+  expect(services.store.environment.AWS_SECRET_ACCESS_KEY).toBe('c');
 });
 
 test('the compose file keeps runs for 30 days, in a new namespace and in one that it finds', async () => {
-  const { services } = await composeConfig({ RISER_TOKEN: 'a', POSTGRES_PASSWORD: 'b' });
+  const { services } = await composeConfig(SECRETS);
   const { entrypoint, command, environment } = services['temporal-namespace'];
   expect(services['host-a'].depends_on['temporal-namespace'].condition).toBe('service_completed_successfully');
   const namespace = uniqueQueue();
@@ -59,9 +73,8 @@ test("the image's Node is a long-term release that is still maintained", () => {
   expect(Number(major) % 2).toBe(0);
 });
 
-test('the compose file has no default secret', async () => {
-  await expect(composeConfig({ RISER_TOKEN: 'a' })).rejects.toThrow('Set POSTGRES_PASSWORD');
-  await expect(composeConfig({ POSTGRES_PASSWORD: 'b' })).rejects.toThrow('Set RISER_TOKEN');
+test.each(Object.keys(SECRETS))('the compose file has no default for %s', async (name) => {
+  await expect(composeConfig({ ...SECRETS, [name]: '' })).rejects.toThrow(`Set ${name}`);
 });
 
 test(
