@@ -1,5 +1,6 @@
 import { CallError } from '../common/failure.ts';
 import { Refusal } from '../common/problem.ts';
+import { within } from '../common/timers.ts';
 import type { Flows } from '../flows/flows.ts';
 import type { HttpServer } from '../host/http/port.ts';
 import type { Served } from '../host/registry.ts';
@@ -19,6 +20,8 @@ import { keepTicksQuick } from './engine.ts';
 import { BackplaneOnDemand, FlowsOnDemand, WorkflowsOnDemand } from './features.ts';
 import { keepSweeping } from './sweeping.ts';
 import { type Parts, stopPlugins, type Surroundings, wire } from './wiring.ts';
+
+const READY_WITHIN_MS = 2000;
 
 export interface StartOptions extends HostOptions {
   /** Reload a plugin whenever one of its files is saved. */
@@ -97,6 +100,7 @@ export class Host {
       // `start` reports the failure, and gives nobody a host to wait on.
       () => {},
     );
+    void this.#watchStore();
   }
 
   /** Resolves once the plugins are loaded and the port is open. Temporal may still be unreachable: see `ready`. */
@@ -204,12 +208,18 @@ export class Host {
     const parts = [loaded, this.#listen(), this.#backplane.listen(), this.#parts.temporal.connect(loaded)];
     await Promise.allSettled(parts);
     await Promise.all(parts);
-    const { settings, temporal, lifeCycle } = this.#parts;
+    const { settings, temporal } = this.#parts;
     // A host that will be refused must not join the platform first.
     if (this.#queue.isNeeded || (settings.strict && settings.platform.consul))
       await this.#unlessRefused(temporal.link?.tried);
     await this.#backplane.join();
-    setImmediate(() => void this.#storeHealth.watch(lifeCycle.stopping));
+  }
+
+  /** A bucket's client takes a while to load, so the store is first tried once the host is ready, or is late. */
+  async #watchStore(): Promise<void> {
+    await this.#started.catch(() => {});
+    await within(READY_WITHIN_MS, this.ready.catch(() => {}));
+    setImmediate(() => void this.#storeHealth.watch(this.#parts.lifeCycle.stopping));
   }
 
   async #load({ watch, types = false }: StartOptions): Promise<void> {

@@ -104,7 +104,7 @@ export class StoreGuard {
       if (!stopping.aborted) roll.answer(this.#ownAnswer());
     };
     stopping.addEventListener('abort', () => roll.leave());
-    if (!this.#health.mark.isWritten) void this.#health.check().then(answer);
+    void this.#health.tried.then(answer);
     while (!stopping.aborted) {
       answer();
       // The link reports a Temporal that is down.
@@ -142,7 +142,7 @@ export class StoreGuard {
     const unfound = [...this.#peers].filter(([, { isSilent, hasMarkHere }]) => !isSilent && !hasMarkHere);
     await within(WAIT_MS.store, Promise.all(unfound.map(([id, peer]) => (peer.search ??= this.#search(id, peer)))));
     // A newcomer looks for this host's mark, which is gone if the store has been emptied.
-    if (unfound.some(([id]) => !before.has(id))) void this.#health.check();
+    if (this.#health.mark.isWritten && unfound.some(([id]) => !before.has(id))) void this.#health.check();
   }
 
   async #search(id: string, peer: Peer): Promise<void> {

@@ -26,13 +26,17 @@ interface HealthParts {
 /** Knows whether the store can be used and has room, and logs each change. It tries the store by keeping the host's mark there. */
 export class StoreHealth {
   readonly mark: HostMark;
+  /** Resolves when the store has been tried once. */
+  readonly tried: Promise<void>;
   readonly #parts: HealthParts;
+  #onTried = (): void => {};
   #fault: string | undefined;
   #loggedShortage: StorageShortage | undefined;
   #checking: Promise<void> | undefined;
 
   constructor(parts: HealthParts) {
     this.#parts = parts;
+    this.tried = new Promise((resolve) => (this.#onTried = resolve));
     this.mark = new HostMark(openPlace(parts.settings.store, storeAccessOf(parts.settings).env));
   }
 
@@ -47,6 +51,7 @@ export class StoreHealth {
   async watch(signal: AbortSignal): Promise<void> {
     while (!signal.aborted) {
       await this.check();
+      this.#onTried();
       const ms = this.problems.length > 0 ? CHECK_MS.failing : CHECK_MS.usual;
       await sleep(ms, undefined, { signal, ref: false }).catch(() => {});
     }
