@@ -63,7 +63,6 @@ export class Host {
   private constructor(context: Surroundings, telemetry: Telemetry, options: StartOptions) {
     const parts = wire(context, {
       hookBinders: () => [this.#flows.started?.hookBinder, this.#backplane.hookBinder].flatMap((each) => each ?? []),
-      keeperFor: (task) => this.#flows.started?.keeperFor(task),
       queueGate: () => ({
         admit: async (server) => (await this.#queue.admit(server)) && this.#storeGuard.admit(server),
         takesActivities: this.#queue.takesActivities,

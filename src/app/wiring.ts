@@ -1,6 +1,5 @@
 // Builds the parts that every kind of host has: a server, an embedded one, `riser check` and the test kit.
 import { within } from '../common/timers.ts';
-import type { TaskParts } from '../host/attempts/attempt.ts';
 import { Dispatcher, type HookAnswerer } from '../host/dispatcher.ts';
 import type { HookBinder } from '../host/hooks.ts';
 import { LifeCycle } from '../host/life-cycle.ts';
@@ -27,7 +26,6 @@ const CLAIM_FILES_MS = 2000;
 /** What a kind of host adds. The functions are asked at each use, so they may reach parts that start later. */
 export interface Additions {
   readonly hookBinders?: () => readonly HookBinder[];
-  readonly keeperFor?: TaskParts['keeperFor'];
   readonly queueGate?: LinkParts['queueGate'];
   readonly checks?: readonly PluginCheck[];
   readonly jointChecks?: readonly JointCheck[];
@@ -48,7 +46,7 @@ export function wire(surroundings: Surroundings, additions: Additions = {}): Par
   const store = openStore(storeAccessOf(settings));
   const files = new FileStore(store, settings, () => temporal.link?.server.namespace ?? '', metrics.exceeded);
   const context: HostContext = { ...surroundings, store, files, audit: new Audit(store, settings.service) };
-  const { hookBinders = () => [], keeperFor = () => undefined, checks = [], jointChecks = [] } = additions;
+  const { hookBinders = () => [], checks = [], jointChecks = [] } = additions;
   const lifeCycle = new LifeCycle();
   const registry = new Registry();
   const environment = new PluginEnvironment(settings.env);
@@ -61,7 +59,6 @@ export function wire(surroundings: Surroundings, additions: Additions = {}): Par
     ...context,
     registry,
     dispatcher,
-    keeperFor,
     ownBundle,
     queueGate: additions.queueGate,
   });

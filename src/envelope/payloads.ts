@@ -4,6 +4,7 @@ import { BinaryReader, BinaryWriter } from '@bufbuild/protobuf/wire';
 import type { Payload } from '@temporalio/common';
 import { isObject, setOwn } from '../common/json.ts';
 import { base64Of, CALL_TYPE, callPayload, OWN_CALL } from './call-writer.ts';
+import { BAD_REFERENCE, isReference } from './references.ts';
 import { type TraceContext, traceOf } from './trace.ts';
 
 /** The encoding of a call, which its result then has too. */
@@ -63,6 +64,8 @@ export function readCall(argument: Payload | undefined): { encoding: Encoding; c
 
   if (encoding === 'binary/null') return plainCall(NO_BYTES);
   if (encoding === 'json/plain') return plainCall(data);
+  if (encoding === BAD_REFERENCE) throw new Error(text.decode(data));
+  if (isReference(argument)) throw new Error('it is a reference to a stored payload, which has not been read');
   // A caller's own protobuf message, written as JSON, is the input itself.
   if (encoding === 'json/protobuf' && messageType !== CALL_TYPE) return plainCall(data);
   if (encoding === 'json/protobuf') return { encoding, call: callFromJson(data) };

@@ -7,6 +7,7 @@ import { createCipheriv, createDecipheriv, randomBytes } from 'node:crypto';
 import type { Payload, PayloadCodec } from '@temporalio/common';
 import proto from '@temporalio/proto';
 import { KEY_HEADER_BYTES, KeyRing } from './key-ring.ts';
+import { isBadReference, isReference } from './references.ts';
 
 export interface Sealing {
   /** Of 32 bytes each. The first encrypts, and any of them decrypts. */
@@ -34,14 +35,16 @@ export class SealingCodec implements PayloadCodec {
     this.#isRequired = isRequired;
   }
 
+  /** A reference stands for a payload that was sealed before it was stored. */
   async encode(payloads: Payload[]): Promise<Payload[]> {
-    return payloads.map((payload) => this.#seal(payload));
+    return payloads.map((payload) => (isReference(payload) ? payload : this.#seal(payload)));
   }
 
   async decode(payloads: Payload[]): Promise<Payload[]> {
     return payloads.map((payload) => {
       if (isSealed(payload)) return this.#open(payload);
-      if (this.#isRequired) throw new Error('a payload is not sealed, and this host requires encryption');
+      if (this.#isRequired && !isBadReference(payload))
+        throw new Error('a payload is not sealed, and this host requires encryption');
       return payload;
     });
   }

@@ -4,7 +4,6 @@ import { CallError, type Failure, refuse } from '../common/failure.ts';
 import { formatProblem } from '../common/problem.ts';
 import { within } from '../common/timers.ts';
 import { inTurns } from '../common/turns.ts';
-import type { TaskParts } from '../host/attempts/attempt.ts';
 import type { HookBinder } from '../host/hooks.ts';
 import type { HttpServer } from '../host/http/port.ts';
 import { routeCommands } from '../host/lanes/commands.ts';
@@ -37,7 +36,7 @@ import { InputDecoder } from './public/decoder.ts';
 import { openPublicPort, routesBase } from './public/port.ts';
 import { Router } from './public/router.ts';
 import { joinedJson, ValueStore } from './runs/large-values.ts';
-import { flowActivities, flowEnds, outputKeeper, relayHandler } from './runs/recorded/activities.ts';
+import { flowActivities, flowEnds, relayHandler } from './runs/recorded/activities.ts';
 import { ACTIVITIES } from './runs/recorded/protocol.ts';
 import { prepareRetry, type RetryParts, type RetryRequest } from './runs/retry/prepare.ts';
 import { type RunParts, Runs } from './runs/runs.ts';
@@ -78,8 +77,6 @@ interface Linked {
 export class Flows {
   /** Resolves once the host listens for all that is active. */
   readonly ready: Promise<void>;
-  /** For the tasks of this service's recorded runs. */
-  readonly keeperFor: TaskParts['keeperFor'];
   files: readonly FlowFile[] = [];
   readonly #parts: FlowParts;
   readonly #runs: Runs;
@@ -105,7 +102,6 @@ export class Flows {
     const valueStore = new ValueStore(files);
     this.#lines = new Lines(parts, valueStore);
     this.#runs = new Runs(parts, valueStore, new Events(parts, valueStore, () => this.#knownWaits()), this.#lines);
-    this.keeperFor = outputKeeper(settings.service, this.#runs.valueStore);
     this.#services = {
       ...parts,
       stopping,
@@ -273,7 +269,7 @@ export class Flows {
     const base = routesBase(settings, this.#port.url);
     log.info({ url: this.#port.url, routes: base }, 'public port open');
     const slots = link.admission.slotsFor(flowQueueOf(service));
-    const taskParts = { ...this.#parts, service, server: link.server, keeperFor: this.keeperFor, slots };
+    const taskParts = { ...this.#parts, service, server: link.server, slots };
     const { valueStore, events } = this.#runs;
     link.lanes.serveRelays((ofLane) => relayHandler({ ...taskParts, slots: ofLane }, valueStore));
     void link.sideWorkers.set('flows', {

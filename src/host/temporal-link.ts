@@ -26,7 +26,7 @@ export interface QueueGate {
   readonly takesActivities: boolean;
 }
 
-export interface LinkParts extends HostContext, Pick<WorkerParts, 'registry' | 'dispatcher' | 'keeperFor'> {
+export interface LinkParts extends HostContext, Pick<WorkerParts, 'registry' | 'dispatcher'> {
   /** Gives the code of Riser's own workflows. */
   readonly ownBundle: () => Promise<string>;
   readonly queueGate?: () => QueueGate;
@@ -64,7 +64,11 @@ export class TemporalLink {
 
   constructor(context: LinkParts) {
     installRuntime(context.log, context.settings.service);
-    this.server = new TemporalServer(context.settings);
+    this.server = new TemporalServer(context.settings, {
+      files: context.files,
+      name: context.store.name,
+      queueApart: (activity) => this.lanes.queueApart(activity),
+    });
     this.admission = new Admission(context.registry, context);
     this.pauses = new Pauses(this.server, context.settings.service, context.log);
     this.sideWorkers = new SideWorkers(this.server, context.log);
@@ -119,8 +123,8 @@ export class TemporalLink {
         const gate = this.#context.queueGate?.();
         if ((gate && !(await gate.admit(this.server))) || signal.aborted) return;
         if (gate?.takesActivities === false) this.#worker?.stop();
-        else this.#worker ??= await this.#startWorker(capabilities);
-        this.lanes.allow(gate?.takesActivities === false ? undefined : capabilities);
+        else this.#worker ??= await this.#startWorker();
+        this.lanes.allow(gate?.takesActivities !== false);
         await this.#callWorker.startIfNeeded(capabilities);
         await this.sideWorkers.keepUp();
         this.#up(capabilities);
@@ -135,14 +139,11 @@ export class TemporalLink {
     }
   }
 
-  async #startWorker(capabilities: Capabilities): Promise<RunningWorker> {
+  async #startWorker(): Promise<RunningWorker> {
     const { server, admission } = this;
     const { service } = this.#context.settings;
     await this.#refuseSideQueue(service);
-    const worker = await startActivityWorker(
-      { ...this.#context, service, server, admission, move: this.#move },
-      capabilities,
-    );
+    const worker = await startActivityWorker({ ...this.#context, service, server, admission, move: this.#move });
     void worker.stopped
       .catch((error: unknown) => this.#down(`the worker failed: ${reasonOf(error)}`, 'temporal-error'))
       .then(() => (this.#worker = undefined));

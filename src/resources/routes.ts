@@ -49,6 +49,7 @@ const ONCE_LOADED: Rules = { access: 'operator', waitsFor: ['firstLoad'] };
 const REPORT: Rules = { ...ONCE_LOADED, cacheable: true };
 /** For a route that asks Temporal. */
 const OPERATION: Rules = { access: 'operator', waitsFor: ['firstLoad', 'temporal'], cacheable: true };
+const WITH_PAYLOAD: Rules = { ...OPERATION, takesPayload: true };
 const FLOW_LISTING: Rules = { access: 'operator', waitsFor: ['currentLoad'] };
 const FLOW_OPERATION: Rules = { access: 'operator', waitsFor: ['temporal', 'currentLoad'] };
 const RETRY: Rules = { access: 'operator', waitsFor: ['firstLoad', 'temporal', 'currentLoad'] };
@@ -94,7 +95,7 @@ export const ROUTES = {
     workflows: route('GET', '/v1/workflows', OPERATION, 'The workflows that plugins declare.'),
     workflow: route('GET', '/v1/workflows/{name}', OPERATION, 'A workflow, with what uses it.'),
     hooks: route('GET', '/v1/hooks', OPERATION, 'The hooks that plugins declare.'),
-    start: route('POST', '/v1/workflows/{name}/runs', OPERATION, 'Start a run.'),
+    start: route('POST', '/v1/workflows/{name}/runs', WITH_PAYLOAD, 'Start a run.'),
     list: route('GET', '/v1/runs', OPERATION, 'The runs: open ones, then the latest to end.'),
     show: route('GET', '/v1/runs/{id}', OPERATION, 'A run, with the start of its history.'),
     history: route('GET', '/v1/runs/{id}/history', OPERATION, "A page of a run's history."),
@@ -103,8 +104,8 @@ export const ROUTES = {
     terminate: route('POST', '/v1/runs/{id}/terminate', OPERATION, 'End a run at once.'),
     planRetry: route('GET', '/v1/runs/{id}/retry', RETRY, 'What a retry of a run would do.'),
     retry: route('POST', '/v1/runs/{id}/retry', RETRY, 'Go on from the failure of a run.'),
-    signal: route('POST', '/v1/runs/{id}/signals/{name}', OPERATION, 'Send a signal to a run.'),
-    query: route('POST', '/v1/runs/{id}/queries/{name}', OPERATION, 'Query a run.'),
+    signal: route('POST', '/v1/runs/{id}/signals/{name}', WITH_PAYLOAD, 'Send a signal to a run.'),
+    query: route('POST', '/v1/runs/{id}/queries/{name}', WITH_PAYLOAD, 'Query a run.'),
   },
   pauses: {
     pause: route('POST', '/v1/activities/{name}/pause', OPERATION, 'Make its durable calls wait.'),
@@ -115,9 +116,9 @@ export const ROUTES = {
   schedules: {
     list: route('GET', '/v1/schedules', OPERATION, 'The schedules.'),
     ofActivity: route('GET', '/v1/activities/{name}/schedules', OPERATION, 'The schedules that start an activity.'),
-    create: route('POST', '/v1/schedules', OPERATION, 'Create a schedule.'),
+    create: route('POST', '/v1/schedules', WITH_PAYLOAD, 'Create a schedule.'),
     show: route('GET', '/v1/schedules/{name}', OPERATION, 'A schedule, with its revision as the ETag.'),
-    update: route('PATCH', '/v1/schedules/{name}', OPERATION, 'Change a schedule. It needs If-Match.'),
+    update: route('PATCH', '/v1/schedules/{name}', WITH_PAYLOAD, 'Change a schedule. It needs If-Match.'),
     delete: route('DELETE', '/v1/schedules/{name}', OPERATION, 'Delete a schedule.'),
     pause: route('POST', '/v1/schedules/{name}/pause', OPERATION, 'Stop starting runs.'),
     resume: route('POST', '/v1/schedules/{name}/resume', OPERATION, 'Start runs again.'),

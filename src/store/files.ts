@@ -10,7 +10,7 @@ import { mayNameFiles, search, SLICE_BYTES } from './file-ids.ts';
 import { fileKeyOf, isStoredId, storeIn } from './paths.ts';
 import type { SealedStore } from './sealed.ts';
 import { type Allowance, StoreSpace } from './space.ts';
-import { type ByteRange, chunksOf, type Content, type OpenObject, readObject } from './store.ts';
+import { type ByteRange, chunksOf, type Content, type OpenObject, readObject, type Store } from './store.ts';
 
 export type { Holder } from './claims.ts';
 export { fileIdsIn } from './file-ids.ts';
@@ -64,10 +64,21 @@ export class FileStore {
    * `holder` if it is known. Content that is given as bytes keeps the files that it names.
    */
   async write(content: Content, isOwed = false, holder?: Holder): Promise<string> {
+    const id = await this.#writeTo(this.#store, content, isOwed, holder);
+    if (content instanceof Uint8Array) this.notice(content, { kind: 'file', id });
+    return id;
+  }
+
+  /** As `write`, for content that is sealed already if the host has a key. The caller notices the files that it names. */
+  writeSealed(content: Content, isOwed: boolean, holder?: Holder): Promise<string> {
+    return this.#writeTo(this.#store.plain, content, isOwed, holder);
+  }
+
+  async #writeTo(store: Store, content: Content, isOwed: boolean, holder: Holder | undefined): Promise<string> {
     const id = `${Date.now() + this.#keepMs}-${randomUUID()}`;
     const tag = tagOf(holder);
     const room = await this.space.allow(isOwed);
-    const writes = [this.#store.write(fileKeyOf(id), within(room, content)), this.claims.write(id, tag, holder)];
+    const writes = [store.write(fileKeyOf(id), within(room, content)), this.claims.write(id, tag, holder)];
     const failed = (await Promise.allSettled(writes)).find((write) => write.status === 'rejected');
     room.end(!failed);
     if (failed) {
@@ -77,7 +88,6 @@ export class FileStore {
       throw error;
     }
     this.#madeFor(id).set(tag, { at: Date.now(), isWritten: Promise.resolve(true) });
-    if (content instanceof Uint8Array) this.notice(content, { kind: 'file', id });
     return id;
   }
 

@@ -1,5 +1,5 @@
 import type { Context } from '@temporalio/activity';
-import type { ClientInterceptors, Headers } from '@temporalio/client';
+import type { ActivityClientInterceptor, Headers, WorkflowClientInterceptor } from '@temporalio/client';
 import type { Payload } from '@temporalio/common';
 import type { ActivityInterceptors } from '@temporalio/worker';
 import { plainPayload, plainText } from '../envelope/payloads.ts';
@@ -21,8 +21,13 @@ export function withHeaders<Options extends object>(options: Options, headers: H
   return { ...options, [HEADERS]: headers };
 }
 
+export interface Interceptors {
+  readonly activity: ActivityClientInterceptor[];
+  readonly workflow: WorkflowClientInterceptor[];
+}
+
 /** Only an interceptor can set the headers of a start. */
-export const SEND_HEADERS: ClientInterceptors = {
+export const SEND_HEADERS: Interceptors = {
   activity: [{ start: (input, next) => next(withHeader(input)) }],
   workflow: [{ startWithDetails: (input, next) => next(withHeader(input)) }],
 };

@@ -4,10 +4,9 @@ import type { ApplicationFailure } from '@temporalio/common';
 import type { temporal } from '@temporalio/proto';
 import { CallError, type Failure } from '../common/failure.ts';
 import { GRPC_STATUS } from '../common/grpc.ts';
-import { grpcCauseOf, reasonOf, type TemporalServer } from './server.ts';
+import { grpcCauseOf, reasonOf, TASK_QUEUE_TYPES, type TemporalServer } from './server.ts';
 
 const BUSY_MS = 50;
-const TASK_QUEUE_TYPES = { workflow: 1, activity: 2 } as const;
 
 /** Sends a request that changes nothing. A busy server may drop a query for a worker, so a time-out is retried once. */
 export function read<T>(server: TemporalServer, request: () => Promise<T>, missing?: Failure): Promise<T> {

@@ -201,11 +201,11 @@ export function workerClassWith(open: (setup: SandboxSetup) => Promise<Sandbox>,
 function runIn(sandbox: Sandbox, options: WorkflowCreateOptions, wrap: RunWrapper | undefined): Workflow {
   const { runId, workflowType } = options.info;
   let creation: WorkflowCreateOptions | undefined = { ...options, info: withoutFunctions(options.info) };
-  let sinkCalls: SinkCall[] = [];
+  const sinkCalls: SinkCall[] = [];
   const activate: Activate = async (body) => {
     const result = await sandbox.activate({ runId, workflowType, creation, body });
     creation = undefined;
-    sinkCalls = result.sinkCalls;
+    for (const call of result.sinkCalls) sinkCalls.push(call);
     return result.completion;
   };
   return {
@@ -254,24 +254,28 @@ export type ScheduleCommand = coresdk.workflow_commands.IScheduleActivity;
 export type ScheduleRewriter = (run: WorkflowInfo, command: ScheduleCommand, summary?: Payload | null) => Promise<void>;
 
 /**
- * Call it before the worker runs. The core compares only an activity's id and type with the history, so a replay needs no
- * rewriting, and it starts an activity eagerly only if the command's queue is the worker's own.
+ * The core compares only an activity's id and type with the history, so a replay needs no rewriting, and it starts an
+ * activity eagerly only if the command's queue is the worker's own.
  */
-export function rewriteSchedules(worker: Worker, rewrite: ScheduleRewriter): void {
+export function rewritingSchedules(rewrite: ScheduleRewriter): RunWrapper {
+  return (run, activate) => async (activation) => {
+    const completion = await activate(activation);
+    const commands = (!activation.isReplaying && completion.successful?.commands) || [];
+    const rewritten = commands.flatMap(({ scheduleActivity: command, userMetadata }) =>
+      command ? rewrite(run, command, userMetadata?.summary) : [],
+    );
+    if (rewritten.length > 0) await Promise.all(rewritten);
+    return completion;
+  };
+}
+
+/** Stands between a worker's codecs and its sandbox, outside the wrappers so far. Call it before the worker runs. */
+export function wrapRuns(worker: Worker, wrap: RunWrapper): void {
   const creator = Reflect.get(worker, 'workflowCreator') as WorkflowCreator;
   const create = creator.createWorkflow.bind(creator);
   creator.createWorkflow = async (options) => {
     const run = await create(options);
-    const activate = run.activate.bind(run);
-    run.activate = async (activation) => {
-      const completion = await activate(activation);
-      const commands = (!activation.isReplaying && completion.successful?.commands) || [];
-      const rewritten = commands.flatMap(({ scheduleActivity: command, userMetadata }) =>
-        command ? rewrite(options.info, command, userMetadata?.summary) : [],
-      );
-      if (rewritten.length > 0) await Promise.all(rewritten);
-      return completion;
-    };
+    run.activate = wrap(options.info, run.activate.bind(run));
     return run;
   };
 }

@@ -4,13 +4,19 @@ import { fileURLToPath } from 'node:url';
 import type { Client } from '@temporalio/client';
 import type { DataConverter, Payload } from '@temporalio/common';
 import type { NativeConnectionOptions } from '@temporalio/worker';
-import { type Failure, type FailureCode, FAILURES } from '../common/failure.ts';
+import { CallError, type Failure, type FailureCode, FAILURES } from '../common/failure.ts';
 import { GRPC_STATUS } from '../common/grpc.ts';
+import { isReference } from '../envelope/references.ts';
 import { SEALING_BYTES, SealingCodec } from '../envelope/seal.ts';
 import { type Settings, temporalAccessOf } from '../settings/settings.ts';
 import { instanceOf } from '../telemetry/log.ts';
 import { clients, type GrpcError, isTooLarge, lazyConnection, targetOf } from './connection.ts';
 import { SEND_HEADERS } from './headers.ts';
+import { forWorkflow, storingInterceptors } from './payloads/client.ts';
+import { type HostStorage, LargePayloads } from './payloads/large-payloads.ts';
+import { isOfFlows } from './payloads/marks.ts';
+import { type Peers, peersAmong, type Poller } from './payloads/peers.ts';
+import { MAX_MESSAGE_BYTES } from './payloads/sizes.ts';
 
 // The parts of Temporal's SDK that a host needs in order to start are required, not imported: to import one of these
 // CommonJS packages, Node first scans every file that it re-exports, which adds a fifth to a host's start.
@@ -26,6 +32,14 @@ export interface Capabilities {
   readonly standaloneActivities: boolean;
   readonly payloadLimit: number;
 }
+
+interface NewRun {
+  readonly workflowId: string;
+  readonly workflowType: string;
+  readonly taskQueue: string;
+}
+
+export const TASK_QUEUE_TYPES = { workflow: 1, activity: 2 } as const;
 
 const DEFAULT_PAYLOAD_LIMIT = 2 * 1024 * 1024;
 const ANSWER_WITHIN_MS = 15_000;
@@ -52,10 +66,13 @@ export class TemporalServer {
   readonly identity: string;
   readonly connectionOptions: NativeConnectionOptions;
   readonly client: Client;
+  /** Unset outside a host, where a reference is left as it is. */
+  readonly large: LargePayloads | undefined;
   readonly #codec: SealingCodec | undefined;
   readonly #closing = new AbortController();
+  #blobLimit = DEFAULT_PAYLOAD_LIMIT;
 
-  constructor(settings: Settings) {
+  constructor(settings: Settings, storage?: HostStorage) {
     const target = targetOf(temporalAccessOf(settings));
     this.address = target.options.address;
     this.namespace = target.namespace;
@@ -66,12 +83,28 @@ export class TemporalServer {
 
     const { sealing } = settings.platform;
     this.#codec = sealing && new SealingCodec(sealing);
+    this.large =
+      storage &&
+      new LargePayloads({
+        ...storage,
+        service: settings.service,
+        codec: this.#codec,
+        closing: this.closing,
+        limit: () => this.#blobLimit,
+        askPeers: () => this.#peersOn(settings.service),
+        queueOfRun: (id) => this.#queueOfRun(id),
+      });
+    const interceptors = [SEND_HEADERS, ...(this.large ? [storingInterceptors(this.large)] : [])];
+    const payloadCodecs = this.#codec ? [this.#codec] : [];
     this.client = new clients.Client({
       connection: lazyConnection(target),
       namespace: this.namespace,
       identity: this.identity,
-      dataConverter: { ...DATA_CONVERTER, payloadCodecs: this.#codec ? [this.#codec] : [] },
-      interceptors: SEND_HEADERS,
+      dataConverter: { ...DATA_CONVERTER, payloadCodecs, externalStorage: this.large?.externalStorage },
+      interceptors: {
+        activity: interceptors.flatMap(({ activity }) => activity),
+        workflow: interceptors.flatMap(({ workflow }) => workflow),
+      },
     });
   }
 
@@ -86,6 +119,11 @@ export class TemporalServer {
     return { namespace, identity, dataConverter };
   }
 
+  /** The most that a payload may hold before it is sealed, as of the last `describe`. */
+  get payloadLimit(): number {
+    return this.#blobLimit - (this.#codec ? SEALING_BYTES : 0);
+  }
+
   get isSealing(): boolean {
     return this.#codec !== undefined;
   }
@@ -95,8 +133,18 @@ export class TemporalServer {
     return this.#codec?.encode([...payloads]) ?? [...payloads];
   }
 
+  /** As `seal`, for the arguments of a run that is started without the SDK's help. Large ones go to the store. */
+  async sealArguments(args: readonly Payload[], run: NewRun): Promise<Payload[]> {
+    const need = this.large?.needOf(args, isOfFlows(run.workflowType));
+    return this.seal(need ? await forWorkflow(this.large!, args, need, run.workflowId, run.taskQueue) : args);
+  }
+
+  /** Reads from the store what references stand for, and rejects with a `CallError` if it cannot. */
   async unseal(payloads: readonly Payload[]): Promise<Payload[]> {
-    return this.#codec?.decode([...payloads]) ?? [...payloads];
+    const { large } = this;
+    const isStored = large && payloads.some(isReference);
+    const given = isStored ? await Promise.all(payloads.map((each) => large.retrieve(each))) : [...payloads];
+    return this.#codec?.decode(given) ?? given;
   }
 
   /** Runs requests that should be answered promptly. */
@@ -124,6 +172,8 @@ export class TemporalServer {
 
   /** The failure for the error of a request. It is retryable only if the cause may be temporary. */
   failureOf(error: unknown): Failure {
+    const own = callErrorIn(error);
+    if (own) return { code: own.code, message: own.message, retryAfterMs: own.retryAfterMs };
     const cause = grpcCauseOf(error);
     const reason = reasonOf(error);
     if (!cause && this.closing.aborted) return { code: 'stopping', message: 'the host is stopping' };
@@ -139,9 +189,10 @@ export class TemporalServer {
     const { namespace } = this;
     const { namespaceInfo } = await this.ask(() => this.client.workflowService.describeNamespace({ namespace }));
     const blobLimit = namespaceInfo?.limits?.blobSizeLimitError?.toNumber() || DEFAULT_PAYLOAD_LIMIT;
+    this.#blobLimit = Math.min(blobLimit, MAX_MESSAGE_BYTES);
     return {
       standaloneActivities: namespaceInfo?.capabilities?.standaloneActivities ?? false,
-      payloadLimit: blobLimit - (this.#codec ? SEALING_BYTES : 0),
+      payloadLimit: this.payloadLimit,
     };
   }
 
@@ -149,6 +200,32 @@ export class TemporalServer {
     this.#closing.abort();
     await this.client.connection.close();
   }
+
+  async #peersOn(service: string): Promise<Peers> {
+    const { namespace, client } = this;
+    const describe = (taskQueueType: number): Promise<{ pollers: Poller[] }> =>
+      client.workflowService.describeTaskQueue({ namespace, taskQueue: { name: service }, taskQueueType });
+    const [activities, workflows] = await this.ask(() =>
+      Promise.all([describe(TASK_QUEUE_TYPES.activity), describe(TASK_QUEUE_TYPES.workflow)]),
+    );
+    return peersAmong(service, activities.pollers, workflows.pollers);
+  }
+
+  async #queueOfRun(workflowId: string): Promise<string | undefined> {
+    const request = { namespace: this.namespace, execution: { workflowId } };
+    try {
+      const { executionConfig } = await this.ask(() => this.client.workflowService.describeWorkflowExecution(request));
+      return executionConfig?.taskQueue?.name ?? undefined;
+    } catch (error) {
+      if (grpcCauseOf(error)?.code !== GRPC_STATUS.NOT_FOUND) throw error;
+      return undefined;
+    }
+  }
+}
+
+/** The SDK wraps a fault of the store in errors of its own. */
+function callErrorIn(error: unknown): CallError | undefined {
+  return error instanceof CallError ? error : error instanceof Error ? callErrorIn(error.cause) : undefined;
 }
 
 /** The gRPC error behind one of the SDK's, if there is one. */
@@ -158,5 +235,5 @@ export function grpcCauseOf(error: unknown): GrpcError | undefined {
 }
 
 export function reasonOf(error: unknown): string {
-  return grpcCauseOf(error)?.details ?? (error as Error).message;
+  return grpcCauseOf(error)?.details ?? (callErrorIn(error) ?? (error as Error)).message;
 }

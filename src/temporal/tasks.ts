@@ -9,6 +9,7 @@ import { optionalTsToMs } from '@temporalio/common/time';
 import type { coresdk } from '@temporalio/proto';
 import type { NativeConnection, Worker } from '@temporalio/worker';
 import type { Failure } from '../common/failure.ts';
+import { isReference } from '../envelope/references.ts';
 import { clients } from './connection.ts';
 import { headersOf } from './headers.ts';
 import { type ActivityCore, encodeErrorToFailure, takeOverActivities } from './sdk-internals.ts';
@@ -33,7 +34,7 @@ export interface Task {
   wrap?(details: Payload): Payload;
 }
 
-/** Like an activity, it may throw `CancelledFailure` or `CompleteAsyncError`. */
+/** Like an activity, it may throw `CancelledFailure` or `CompleteAsyncError`. Its arguments and its result may be references. */
 export type TaskHandler = (task: Task, args: Payload[]) => Promise<Payload>;
 
 /** For an activity that the SDK runs. */
@@ -78,7 +79,8 @@ export function handleTasks(
     running.set(token, task);
     let result: Result;
     try {
-      const output = await handler(task, server.isSealing ? await task.unseal(start!) : start!.input!);
+      const needsOpening = server.isSealing || isReference(start!.heartbeatDetails![0]);
+      const output = await handler(task, needsOpening ? await task.unseal(start!) : start!.input!);
       result = { completed: { result: server.isSealing ? (await server.seal([output]))[0] : output } };
     } catch (error) {
       result = await resultOfError(error, task.cancellation, converter);
@@ -109,9 +111,10 @@ class CoreTask implements Task {
     this.#core = core;
   }
 
-  /** Gives the arguments. */
+  /** Gives the arguments, unless one is a reference: the handler reads those, since it knows what the host has room for. */
   async unseal({ input, heartbeatDetails }: Start): Promise<Payload[]> {
     this.info = { ...this.info, heartbeatDetails: (await this.#server.unseal(heartbeatDetails!))[0] };
+    if (input!.some(isReference)) return input!;
     return this.#server.unseal(input!).catch((error: Error) => {
       const message = `Failed to parse activity args for activity ${this.info.activityType}: ${error.message}`;
       throw common.ApplicationFailure.fromError(error, { message, nonRetryable: false });

@@ -9,7 +9,15 @@ import {
   type WorkerOptions,
 } from '@temporalio/worker';
 import { type Logger, writePluginLog } from '../telemetry/log.ts';
-import { NO_TIME_LIMIT, rewriteSchedules, type RunWrapper, type ScheduleRewriter } from './sdk-internals.ts';
+import { READS_STORE } from './payloads/peers.ts';
+import { storingResults, withOutbox } from './payloads/workers.ts';
+import {
+  NO_TIME_LIMIT,
+  rewritingSchedules,
+  type RunWrapper,
+  type ScheduleRewriter,
+  wrapRuns,
+} from './sdk-internals.ts';
 import { reasonOf, type TemporalServer } from './server.ts';
 import { handleTasks, type TaskHandler } from './tasks.ts';
 import { type Crash, HeldWorkflows, WorkflowProcess } from './workflow-process.ts';
@@ -67,19 +75,22 @@ export async function startWorker(
 ): Promise<RunningWorker> {
   const connection = options.connection ?? (await NativeConnection.connect(server.connectionOptions));
   const release = (): Promise<unknown> => Promise.all([options.connection ?? connection.close(), child?.close()]);
+  const { large } = server;
   try {
     const worker = await (child?.Worker ?? Worker).create({
       defaultHeartbeatThrottleInterval: HEARTBEAT_THROTTLE_MS.usual,
       maxHeartbeatThrottleInterval: HEARTBEAT_THROTTLE_MS.longest,
       ...options,
+      ...(large && options.activities && { activities: storingResults(large, options.activities) }),
       // A worker with no activity does not poll.
-      ...(onTask && { activities: { default: () => {} } }),
+      ...(onTask && { activities: { default: () => {} }, buildId: READS_STORE }),
       ...(child ? { debugMode: false } : NO_TIME_LIMIT),
       ...server.workerOptions,
       connection,
     });
     if (onTask) handleTasks(worker, connection, server, onTask, shownQueue);
-    if (onSchedule) rewriteSchedules(worker, onSchedule);
+    if (onSchedule) wrapRuns(worker, rewritingSchedules(onSchedule));
+    if (large && options.workflowBundle) wrapRuns(worker, withOutbox(large));
     return {
       stopped: worker.run().finally(release),
       stop() {

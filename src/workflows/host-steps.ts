@@ -2,6 +2,8 @@
 import { activityInfo, Context } from '@temporalio/activity';
 import { ApplicationFailure, type Payload } from '@temporalio/common';
 import { type Failure, isFailure, type Outcome } from '../common/failure.ts';
+import { MAX_PAYLOAD_BYTES } from '../common/limits.ts';
+import { formatBytes } from '../common/quantities.ts';
 import {
   type Encoding,
   mayQuoteIntegers,
@@ -11,8 +13,9 @@ import {
   resultSize,
   writeResult,
 } from '../envelope/payloads.ts';
-import { readArgument, tooLarge } from '../host/attempts/activity.ts';
+import { readArgument } from '../host/attempts/activity.ts';
 import { keyPrefixOf } from '../host/attempts/call-keys.ts';
+import { tooLarge } from '../host/attempts/stored-payloads.ts';
 import type { RunningPlugin } from '../host/running-plugin.ts';
 import { hookErrorOf } from '../plugins/author/hooks.ts';
 import type { Activity, Descriptor, Hook } from '../plugins/plugin.ts';
@@ -21,6 +24,7 @@ import { type HookPlan, STEPS } from '../plugins/workflow/host-steps.ts';
 import { isOnPlatform } from '../settings/platform.ts';
 import { toTemporalFailure } from '../temporal/failures.ts';
 import { headersOf, traceInHeader } from '../temporal/headers.ts';
+import { mayEndWithReference } from '../temporal/payloads/workers.ts';
 import { decodeAndRefine } from './decode.ts';
 import { checkCall, checkOutcome, findHook, type HookParts, idPrefixOf, routeCall } from './hooks.ts';
 
@@ -64,7 +68,12 @@ export function hostSteps(parts: HookParts, owners: ReadonlyMap<string, RunningP
       const output = await decodeAndRefine(parts.registry, workflowOfRun(), 'output', bytesOf(given));
       if (isFailure(output)) return fail(output);
       const limit = parts.temporal.link?.capabilities?.payloadLimit ?? Infinity;
-      const excess = tooLarge(output.length, resultSize(encoding, output.length), limit);
+      if (output.length > MAX_PAYLOAD_BYTES) {
+        const message = `the output is ${formatBytes(output.length)}, over the limit of ${formatBytes(MAX_PAYLOAD_BYTES)}`;
+        return fail({ code: 'output-too-large', message });
+      }
+      const mayRefer = mayEndWithReference(activityInfo().workflowExecution!.runId);
+      const excess = !mayRefer && tooLarge(output.length, resultSize(encoding, output.length), limit);
       if (excess) return fail(excess);
       return encoding === 'json/plain' && plainText(given) === textOf(output) ? NOTHING : writeResult(encoding, output);
     },

@@ -8,6 +8,7 @@ import type { Registry } from '../host/registry.ts';
 import type { RunningPlugin } from '../host/running-plugin.ts';
 import type { Settings } from '../settings/settings.ts';
 import { type OpenRun, openRunsByType, openRunsOf } from '../temporal/open-runs.ts';
+import { Outbox } from '../temporal/payloads/outbox.ts';
 import { replayFailureReason } from '../temporal/sdk-internals.ts';
 import type { TemporalServer } from '../temporal/server.ts';
 import { WorkflowProcess } from '../temporal/workflow-process.ts';
@@ -121,10 +122,11 @@ async function replay(
   code: string,
   runs: SampledRun[],
 ): Promise<Stranded[]> {
-  const child = new WorkflowProcess(
-    undefined,
-    adoptedRuns(() => plugin, false),
-  );
+  const adopted = adoptedRuns(() => plugin, false);
+  const child = new WorkflowProcess(undefined, (run, activate) => {
+    const outbox = new Outbox(run, adopted(run, activate), server.large!);
+    return (activation) => outbox.activate(activation);
+  });
   // Debug mode, which is the default of a replay, has no time limit.
   const options = { workflowBundle: { code }, dataConverter: server.workerOptions.dataConverter, debugMode: false };
   const histories = runs.map(({ id, history }) => ({ workflowId: id, history }));

@@ -1,18 +1,11 @@
 import { Context, type Info } from '@temporalio/activity';
 import type { Payload } from '@temporalio/common';
 import type { Failure } from '../../common/failure.ts';
-import { formatBytes } from '../../common/quantities.ts';
 import { joinPayloads, payloadFromText, payloadText } from '../../envelope/payload-text.ts';
-import {
-  isEnvelope,
-  mayQuoteIntegers,
-  plainPayload,
-  readCall,
-  resultSize,
-  writeResult,
-} from '../../envelope/payloads.ts';
+import { isEnvelope, mayQuoteIntegers, readCall, resultSize, writeResult } from '../../envelope/payloads.ts';
+import { isReference } from '../../envelope/references.ts';
 import { nearerTrace, traceInHeader } from '../../temporal/headers.ts';
-import type { Capabilities } from '../../temporal/server.ts';
+import { markOfTask, STORE_HEADER } from '../../temporal/payloads/marks.ts';
 import { type Task, type TaskHandler, taskOf } from '../../temporal/tasks.ts';
 import { type RunningWorker, startWorker } from '../../temporal/workers.ts';
 import type { Registry, Served } from '../registry.ts';
@@ -20,6 +13,7 @@ import type { Admission } from './admission.ts';
 import { WANTS_REPORTS } from './attempt-end.ts';
 import { serveTask, type TaskCall, type TaskParts } from './attempt.ts';
 import { CallKeys } from './call-keys.ts';
+import { answerFor, retrieveArguments, tooLarge } from './stored-payloads.ts';
 
 const PRIVATE: Failure = {
   code: 'forbidden',
@@ -40,12 +34,12 @@ export interface WorkerParts extends Omit<ActivityParts, 'slots'> {
 }
 
 /** The worker that takes a host's activity tasks. */
-export function startActivityWorker(parts: WorkerParts, { payloadLimit }: Capabilities): Promise<RunningWorker> {
+export function startActivityWorker(parts: WorkerParts): Promise<RunningWorker> {
   const { service, server } = parts;
   const slots = parts.admission.slotsFor(service);
   return startWorker(server, {
     taskQueue: service,
-    onTask: taskHandler({ ...parts, slots }, payloadLimit),
+    onTask: taskHandler({ ...parts, slots }),
     ...slots.workerOptions(),
     // The host decides when a stop cancels handlers.
     shutdownGraceTime: '1 day',
@@ -53,75 +47,102 @@ export function startActivityWorker(parts: WorkerParts, { payloadLimit }: Capabi
 }
 
 /** The `default` activity of the worker for plugins' workflows, by which their local activities reach handlers. */
-export function localActivity(
-  parts: Omit<ActivityParts, 'slots' | 'keeperFor'>,
-  payloadLimit = Infinity,
-): (...args: Payload[]) => Promise<Payload> {
-  const handle = taskHandler({ ...parts, slots: undefined, keeperFor: () => undefined }, payloadLimit);
+export function localActivity(parts: Omit<ActivityParts, 'slots'>): (...args: Payload[]) => Promise<Payload> {
+  const handle = taskHandler({ ...parts, slots: undefined });
   return (...args) => handle(taskOf(Context.current()), args);
 }
 
 /** It receives every type, so names can change without a new worker. */
-export function taskHandler(parts: ActivityParts, payloadLimit: number): TaskHandler {
-  const { server, registry, dispatcher, keeperFor } = parts;
-  const keys = new CallKeys(server);
-
-  return async (task, args) => {
-    const { info } = task;
-    const adopted = registry.find(info.activityType) ?? registry.find('default');
-    if (adopted?.activity.contract.calling && !isEnvelope(args[0])) {
-      const call = adoptedCall(adopted, task, args);
-      return payloadFromText(
-        await serveTask(
-          parts,
-          task,
-          () => info.activityType,
-          async () => call,
-        ),
-      );
-    }
-    const keep = keeperFor(info);
-    const argument = readArgument(args);
-    const encoding = 'code' in argument ? 'json/plain' : argument.encoding;
-    const excessOf = ({ length }: Uint8Array): Failure | undefined =>
-      tooLarge(length, resultSize(encoding, length), payloadLimit);
-
-    const output = await serveTask(
-      parts,
+export function taskHandler(parts: ActivityParts): TaskHandler {
+  const keys = new CallKeys(parts.server);
+  const serveStored: TaskHandler = async (task, given) => {
+    const { args, slots } = await retrieveArguments(parts.server, parts.slots, task, given);
+    if (Array.isArray(args)) return serve({ ...parts, slots }, keys, task, args);
+    const failure = {
+      ...args,
+      hasNoDetail: Boolean(parts.registry.find(task.info.activityType)?.plugin.descriptor.temporal?.payloadCodec),
+    };
+    return serveTask(
+      { ...parts, slots },
       task,
-      () => info.activityType,
-      async () => {
-        const key = await keys.keyOf(task).catch((error: unknown) => server.failureOf(error));
-        if (typeof key !== 'string') return key;
-        const served = registry.find(info.activityType);
-        if (!served) return { ...dispatcher.unknown(info.activityType), hasNoDetail: mayHaveCodec(registry, args) };
-        if ('code' in argument) return argument;
-        const { payload: input, binding, step, metadata, trace } = argument.call;
-        if (served.activity.contract.private && (binding !== '' || !info.inWorkflow)) return PRIVATE;
-        if (served.plugin.descriptor.temporal?.payloadCodec && !server.isSealing) return UNSEALED;
-
-        recordWait(served, info);
-        const header = traceInHeader(task.headers);
-        const quotesIntegers = mayQuoteIntegers(args[0]);
-        return {
-          served,
-          input,
-          origin: { key, binding, step, metadata, trace: nearerTrace(header, trace), quotesIntegers },
-          isReported: Boolean(args[0]?.metadata?.[WANTS_REPORTS]) && info.inWorkflow,
-          task: { info, header },
-          checkOutput: keep ? undefined : excessOf,
-        };
-      },
-    );
-    return keep && excessOf(output) ? plainPayload(await keep(output)) : writeResult(encoding, output);
+      () => task.info.activityType,
+      async () => failure,
+    ) as Promise<never>;
   };
+  return (task, args) => (args.some(isReference) ? serveStored(task, args) : serve(parts, keys, task, args));
+}
+
+async function serve(parts: ActivityParts, keys: CallKeys, task: Task, args: Payload[]): Promise<Payload> {
+  const { server, registry, dispatcher } = parts;
+  const { info } = task;
+  const adopted = registry.find(info.activityType) ?? registry.find('default');
+  const isAdopted = adopted?.activity.contract.calling && !isEnvelope(args[0]);
+  const argument = isAdopted ? undefined : readArgument(args);
+  const encoding = argument && !('code' in argument) ? argument.encoding : 'json/plain';
+  const resultOf = (output: Uint8Array): Payload =>
+    isAdopted ? payloadFromText(output) : writeResult(encoding, output);
+
+  let answer: Payload | undefined;
+  const keepLarge: TaskCall['keepLarge'] = async (output, deadline) => {
+    const result = resultOf(output);
+    const given = await answerFor(
+      server,
+      task,
+      result,
+      isAdopted ? (result.data?.length ?? 0) : output.length,
+      deadline,
+    );
+    if ('code' in given) return given;
+    answer = given;
+    return output;
+  };
+
+  const output = await serveTask(
+    parts,
+    task,
+    () => info.activityType,
+    async () => {
+      if (!argument) return { ...adoptedCall(adopted!, task, args), keepLarge };
+      const key = await keys.keyOf(task).catch((error: unknown) => server.failureOf(error));
+      if (typeof key !== 'string') return key;
+      const served = registry.find(info.activityType);
+      if (!served) {
+        const hasNoDetail = !isEnvelope(args[0]) && ('code' in argument || mayHaveCodec(registry));
+        return { ...dispatcher.unknown(info.activityType), hasNoDetail };
+      }
+      if ('code' in argument) return argument;
+      const { payload: input, binding, step, metadata, trace } = argument.call;
+      if (served.activity.contract.private && (binding !== '' || !info.inWorkflow)) return PRIVATE;
+      if (served.plugin.descriptor.temporal?.payloadCodec && !server.isSealing) return UNSEALED;
+
+      recordWait(served, info);
+      const header = traceInHeader(task.headers);
+      const quotesIntegers = mayQuoteIntegers(args[0]);
+      const isInline = !info.isLocal && !markOfTask(info, task.headers, parts.service);
+      return {
+        served,
+        input,
+        origin: { key, binding, step, metadata, trace: nearerTrace(header, trace), quotesIntegers },
+        isReported: Boolean(args[0]?.metadata?.[WANTS_REPORTS]) && info.inWorkflow,
+        task: { info, header },
+        // Refused here, it counts as a failure of the call.
+        checkOutput: isInline
+          ? ({ length }) => tooLarge(length, resultSize(encoding, length), server.payloadLimit)
+          : undefined,
+        keepLarge,
+      };
+    },
+  );
+  return answer ?? resultOf(output);
 }
 
 /** The thread gets the payloads as they came. As on a plain worker, an activity named `default` takes every unknown type. */
 function adoptedCall(served: Served, task: Task, args: Payload[]): TaskCall {
   const { info } = task;
   const header = traceInHeader(task.headers);
-  const headers = Object.entries(task.headers).map(([name, payload]) => [name, payloadText(payload)] as const);
+  const headers = Object.entries(task.headers).flatMap(([name, payload]) =>
+    name === STORE_HEADER ? [] : [[name, payloadText(payload)] as const],
+  );
   const key = info.workflowExecution ? `${info.workflowExecution.workflowId}/${info.activityId}` : info.activityId;
   recordWait(served, info);
   const origin = { key, trace: header, headers: Object.fromEntries(headers) };
@@ -129,9 +150,8 @@ function adoptedCall(served: Served, task: Task, args: Payload[]): TaskCall {
 }
 
 /** Whether the caller may be an adopted worker's, with a codec. That plugin may be refused, or on another host. */
-function mayHaveCodec({ running }: Registry, args: Payload[]): boolean {
-  if (isEnvelope(args[0])) return false;
-  return 'code' in readArgument(args) || running.some(({ descriptor }) => descriptor.temporal?.payloadCodec);
+function mayHaveCodec({ running }: Registry): boolean {
+  return running.some(({ descriptor }) => descriptor.temporal?.payloadCodec);
 }
 
 function recordWait({ plugin }: Served, { currentAttemptScheduledTimestampMs }: Info): void {
@@ -145,12 +165,4 @@ export function readArgument(args: Payload[]): ReturnType<typeof readCall> | Fai
   } catch (error) {
     return { code: 'bad-input', message: `the argument is unreadable: ${(error as Error).message}` };
   }
-}
-
-/** Left to the server, such a result would look like a time-out, and the handler would run again. */
-export function tooLarge(outputSize: number, sentSize: number, limit: number): Failure | undefined {
-  if (sentSize <= limit) return undefined;
-  const sizes = `${formatBytes(outputSize)} (${formatBytes(sentSize)} as a payload)`;
-  const message = `the output is ${sizes}, over Temporal's limit of ${formatBytes(limit)}; return a reference to it`;
-  return { code: 'output-too-large', message };
 }

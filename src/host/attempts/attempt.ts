@@ -15,16 +15,17 @@ import type { Served } from '../registry.ts';
 import type { PollingSlots } from './admission.ts';
 import { CountedTask } from './counted-task.ts';
 import { HeartbeatLimit, Heartbeats } from './heartbeats.ts';
-import { callAndReport } from './reported-attempt.ts';
+import { callAndReport, reportLost } from './reported-attempt.ts';
+import { isLargeOutput } from './stored-payloads.ts';
 import { awaitTurn, type TurnParts } from './turn.ts';
 
 /** The SDK cancels a task five seconds after Temporal has timed it out. */
 const SDK_TIMES_OUT_WITHIN_MS = 10_000;
 
-const UNANSWERED: Failure = { code: 'deadline', message: 'the host of the last attempt stopped answering' };
+/** An output that cannot be stored is given up this early, so that the caller hears why. */
+const REPORT_WITHIN_MS = 1000;
 
-/** Stores an output that is too large for Temporal, and gives its reference as JSON. */
-export type OutputKeeper = (output: Uint8Array) => Promise<string>;
+const UNANSWERED: Failure = { code: 'deadline', message: 'the host of the last attempt stopped answering' };
 
 export interface TaskParts extends Pick<TurnParts, 'move'> {
   readonly service: string;
@@ -32,8 +33,6 @@ export interface TaskParts extends Pick<TurnParts, 'move'> {
   readonly dispatcher: Dispatcher;
   /** Unset for local activities, which no poll brings. */
   readonly slots: PollingSlots | undefined;
-  /** Undefined unless the task's caller takes a large output by reference. */
-  readonly keeperFor: (task: Info) => OutputKeeper | undefined;
 }
 
 /** The call that a task asks for. */
@@ -42,6 +41,8 @@ export interface TaskCall extends Pick<CallRequest, 'input' | 'task' | 'checkOut
   readonly origin: Pick<CallOrigin, 'key' | 'binding' | 'step' | 'metadata' | 'trace' | 'headers' | 'quotesIntegers'>;
   /** Whether the task's workflow wants to hear how an attempt ends after it was given up. */
   readonly isReported: boolean;
+  /** Gets an output that may be too large for Temporal, before the attempt ends. */
+  readonly keepLarge?: (output: Uint8Array, deadline: number) => Promise<Outcome>;
 }
 
 /**
@@ -134,10 +135,11 @@ async function attempt(
 async function runAttempt(
   parts: AttemptParts,
   task: Task,
-  { served, isReported, ...given }: TaskCall,
+  { served, isReported, keepLarge, ...given }: TaskCall,
   timeoutMs: number,
 ): Promise<Outcome> {
   const { info } = task;
+  const deadline = Date.now() + timeoutMs;
   const allowedMs = Math.min(timeoutMs, info.heartbeatTimeoutMs || Infinity);
   const leave = parts.hasArrived ? undefined : parts.slots?.taskArrived(served.plugin, allowedMs);
   const release = parts.slots?.admission.bytes.take(given.input.length);
@@ -164,16 +166,15 @@ async function runAttempt(
 
   let outcome: Outcome = CANCELLED;
   try {
-    if (isReported)
-      outcome = await callAndReport(
-        { ...parts, keep: parts.keeperFor(info) },
-        task,
-        served,
-        request,
-        (made) => (handle = made),
-      );
+    if (isReported) outcome = await callAndReport(parts, task, served, request, (made) => (handle = made));
     else if (!task.cancellation)
       outcome = await new Promise((end) => (handle = parts.dispatcher.dispatch(served, request, end)));
+    if (keepLarge && !isFailure(outcome) && isLargeOutput(parts.server, outcome.length)) {
+      limit?.stop();
+      const beats = limit && setInterval(() => heartbeats.beat(), limit.beatEveryMs);
+      outcome = await keepLarge(outcome, deadline - REPORT_WITHIN_MS).finally(() => clearInterval(beats));
+      if (isReported && isFailure(outcome)) await reportLost(parts.server, task, served, request);
+    }
   } finally {
     limit?.stop();
     heartbeats.stop();

@@ -21,8 +21,6 @@ const GIVEN_UP: ReadonlySet<string> = new Set(['deadline', 'cancelled', 'stoppin
 export interface Reporting {
   readonly dispatcher: Pick<Dispatcher, 'dispatch'>;
   readonly server: TemporalServer;
-  /** Gives an output as the JSON of a value reference. */
-  readonly keep: ((output: Uint8Array) => Promise<string>) | undefined;
 }
 
 /** Makes the attempt of a step that has an undo, inside its Temporal activity. `onHandle` gets the way to stop it. */
@@ -34,15 +32,7 @@ export async function callAndReport(
   onHandle: (handle: CallHandle) => void,
 ): Promise<Outcome> {
   const { info } = task;
-  const report = (end: AttemptEnd<Uint8Array>, attempt = info.attempt): Promise<void> =>
-    send(parts, info, { ...end, label: request.origin?.step ?? '', activity: served.activity.name, attempt }).catch(
-      (error: Error) =>
-        served.plugin.log.warn(
-          { key: request.origin?.key },
-          'a run was not told how an attempt ended: %s',
-          error.message,
-        ),
-    );
+  const report = reporterOf(parts.server, info, served, request);
   if (task.cancellation) return report({ state: 'failed' }).then(() => CANCELLED);
   const followsTimeOut = lastAttemptTimedOut(parts.server, info);
   const timeOuts = new TimeOutWatch(info);
@@ -72,6 +62,28 @@ export async function callAndReport(
   if (mayBeDropped || end.state !== 'failed' || GIVEN_UP.has(outcome.code)) await report(end);
   if (await followsTimeOut) await report({ state: 'running' }, info.attempt - 1);
   return outcome;
+}
+
+/** For an attempt whose handler has returned, and whose output could not be passed on. */
+export function reportLost(
+  server: TemporalServer,
+  { info }: Task,
+  served: Served,
+  request: CallRequest,
+): Promise<void> {
+  return reporterOf(server, info, served, request)({ state: 'unread' });
+}
+
+function reporterOf(
+  server: TemporalServer,
+  info: Info,
+  { activity, plugin }: Served,
+  { origin }: CallRequest,
+): (end: AttemptEnd<Uint8Array>, attempt?: number) => Promise<void> {
+  return (end, attempt = info.attempt) =>
+    send(server, info, { ...end, label: origin?.step ?? '', activity: activity.name, attempt }).catch((error: Error) =>
+      plugin.log.warn({ key: origin?.key }, 'a run was not told how an attempt ended: %s', error.message),
+    );
 }
 
 /** Temporal's clocks start before the host's, and it hears heartbeats late, so half of a limit may be all of it. */
@@ -112,13 +124,14 @@ async function lastAttemptTimedOut(server: TemporalServer, info: Info): Promise<
 }
 
 async function send(
-  { server, keep }: Reporting,
+  server: TemporalServer,
   info: Info,
   { output, ...report }: AttemptReport<Uint8Array>,
 ): Promise<void> {
-  const ref = output && (await keep?.(output));
-  const head = JSON.stringify(output && !ref ? { ...report, state: 'unread' } : report);
-  const json = ref ? `${head.slice(0, -1)},"output":${ref}}` : head;
+  const head = JSON.stringify(report);
+  const json = output
+    ? Buffer.concat([Buffer.from(`${head.slice(0, -1)},"output":{"value":`), output, Buffer.from('}}')])
+    : head;
   const handle = server.client.workflow.getHandle(info.workflowExecution!.workflowId, info.workflowExecution!.runId);
   await server.ask(() => handle.signal(REPORT_SIGNAL, plainPayload(json))).catch(ignoringMissing);
 }

@@ -4,7 +4,8 @@ import type { Client, WorkflowStartOptions } from '@temporalio/client';
 import type { Payload } from '@temporalio/common';
 import { DEBUG_TIMEOUT_MS, debugging } from '../../common/debugging.ts';
 import { CallError, type Failure, FAILURES, type Outcome } from '../../common/failure.ts';
-import { plainPayload, plainText, readResult, sizeOf } from '../../envelope/payloads.ts';
+import { MAX_PAYLOAD_BYTES } from '../../common/limits.ts';
+import { plainPayload, plainText, readResult } from '../../envelope/payloads.ts';
 import type { TraceContext } from '../../envelope/trace.ts';
 import type { Activity } from '../../plugins/plugin.ts';
 import { fromTemporalFailure } from '../../temporal/failures.ts';
@@ -94,7 +95,8 @@ export class DurableCalls {
     const { capabilities } = this.#link;
     if (!capabilities) return this.#link.failure;
     const { input, key = randomUUID(), trace } = request;
-    const { standaloneActivities, payloadLimit } = capabilities;
+    const { standaloneActivities } = capabilities;
+    if (input.length > MAX_PAYLOAD_BYTES) return inputTooLarge(input.length, MAX_PAYLOAD_BYTES);
     const id = `${idPart(this.#service)}/${idPart(activity.name)}/${key}`;
     const timeoutMs = debugging.isAttached ? DEBUG_TIMEOUT_MS : request.timeoutMs;
     const plan = callPlanOf(this.#service, activity, timeoutMs, request.priority);
@@ -108,10 +110,6 @@ export class DurableCalls {
       const form = plugin?.descriptor.temporal?.payloadCodec
         ? await encodedForm(new AdoptedPayloads(plugin, server.namespace, workflowId, activityId), activity, input)
         : envelopeForm(this.#service, activity, request);
-      const excess = form.args.reduce((size, each) => size + sizeOf(each), -payloadLimit);
-      // The envelope holds the input as base64, four bytes for every three.
-      if (excess > 0) return inputTooLarge(input.length, input.length - Math.ceil((excess * 3) / 4));
-
       const { wait, firstArguments } = await start(
         server,
         id,
@@ -234,13 +232,15 @@ function resultOf(client: Client, workflowId: string): Wait {
 
 /** How the call itself ended, if that is what the error tells. */
 function failureOf(error: unknown): Failure | undefined {
-  if (error instanceof CallError) return { code: error.code, message: error.message, violations: error.violations };
+  if (error instanceof CallError)
+    return { code: error.code, message: error.message, violations: error.violations, retryAfterMs: error.retryAfterMs };
   if (error instanceof common.ApplicationFailure) return fromTemporalFailure(error);
   if (error instanceof common.TimeoutFailure)
     return { code: 'deadline', message: `the last attempt timed out (${error.timeoutType})` };
-  if (error instanceof common.CancelledFailure || error instanceof common.TerminatedFailure) {
+  if (error instanceof common.CancelledFailure)
     return { code: 'cancelled', message: 'the call was cancelled in Temporal' };
-  }
+  if (error instanceof common.TerminatedFailure)
+    return { code: 'cancelled', message: `the call was terminated in Temporal: ${error.message}` };
   return error instanceof Error ? failureOf(error.cause) : undefined;
 }
 

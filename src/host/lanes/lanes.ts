@@ -7,7 +7,6 @@ import type { Headers } from '@temporalio/client';
 import type { Payload, Priority, RetryPolicy } from '@temporalio/common';
 import { headerWith } from '../../temporal/headers.ts';
 import { MAX_LANES, RELAY_HEADER } from '../../temporal/names.ts';
-import type { Capabilities } from '../../temporal/server.ts';
 import { readArgument } from '../attempts/activity.ts';
 import { TERMS_HEADER, termsHeader, WAITING_FORM } from '../limits/terms.ts';
 import { NOT_IN_A_POOL, type Registry, type Served } from '../registry.ts';
@@ -75,6 +74,11 @@ export class Lanes {
     return { ...terms, taskQueue, headers: relay ? { ...terms.headers, ...relay } : terms.headers };
   }
 
+  /** As `HostStorage.queueApart`. This host polls that queue from then on. */
+  queueApart(activity: string): string | undefined {
+    return (this.find(activity) ?? this.find('default')) ? this.#workers.openStored() : undefined;
+  }
+
   /** Each queue that this host polls for calls, with the groups that have lately used it. Any may use the service's. */
   queues(): { readonly queue: string; readonly groups: readonly string[] }[] {
     const lanes = this.#workers.lanes.map(({ queue, use }) => ({
@@ -90,9 +94,9 @@ export class Lanes {
     this.#homes();
   }
 
-  /** Says whether the host takes activities, and from what server. Lanes start with `keepUp`, or with the first call. */
-  allow(capabilities: Capabilities | undefined): void {
-    this.#workers.allow(capabilities);
+  /** Says whether the host takes activities. Lanes start with `keepUp`, or with the first call. */
+  allow(isAllowed: boolean): void {
+    this.#workers.allow(isAllowed);
   }
 
   /** Call it whenever Temporal is known to be reachable. */

@@ -1,10 +1,11 @@
 // The workers that poll a host's lanes. They share one connection, and their number never shrinks.
 import { NativeConnection } from '@temporalio/worker';
 import { within } from '../../common/timers.ts';
+import { isReference } from '../../envelope/references.ts';
 import type { Logger } from '../../telemetry/log.ts';
-import { laneQueueOf, MAX_LANES, RELAY_HEADER, textInHeader } from '../../temporal/names.ts';
+import { laneQueueOf, MAX_LANES, RELAY_HEADER, storedLaneOf, textInHeader } from '../../temporal/names.ts';
 import { describeQueue } from '../../temporal/requests.ts';
-import { type Capabilities, reasonOf } from '../../temporal/server.ts';
+import { reasonOf } from '../../temporal/server.ts';
 import type { TaskHandler } from '../../temporal/tasks.ts';
 import { type RunningWorker, startWorker } from '../../temporal/workers.ts';
 import { taskHandler, type WorkerParts } from '../attempts/activity.ts';
@@ -40,8 +41,9 @@ export class LaneWorkers {
   readonly #groupOf: (activity: string) => string | undefined;
   readonly #relaysServed: Promise<void>;
   #onRelaysServed = (): void => {};
+  #stored: Lane | undefined;
   #relays: RelayServer | undefined;
-  #capabilities: Capabilities | undefined;
+  #isAllowed = false;
   #isStopped = false;
   #connection: Promise<NativeConnection> | undefined;
   /** Set while some lane's first task may yet tell whose backlog it has. */
@@ -55,12 +57,12 @@ export class LaneWorkers {
   }
 
   get isAllowed(): boolean {
-    return this.#capabilities !== undefined && !this.#isStopped;
+    return this.#isAllowed && !this.#isStopped;
   }
 
-  allow(capabilities: Capabilities | undefined): void {
-    this.#capabilities = capabilities;
-    if (!capabilities) void this.#stopWorkers();
+  allow(isAllowed: boolean): void {
+    this.#isAllowed = isAllowed;
+    if (!isAllowed) void this.#stopWorkers();
   }
 
   serveRelays(server: RelayServer): void {
@@ -90,10 +92,17 @@ export class LaneWorkers {
     return (this.#opening = opening);
   }
 
+  /** Gives the queue of the lane that no earlier release polls. */
+  openStored(): string {
+    const lane = (this.#stored ??= { queue: storedLaneOf(this.#parts.service), use: new LaneUse(() => false) });
+    if (this.isAllowed && !lane.worker) void this.#open(lane);
+    return lane.queue;
+  }
+
   keepUp(): void {
     void this.opened();
-    if (this.isAllowed && this.lanes.length < MAX_LANES && Date.now() - this.#looks.lastAt >= LOOK_EVERY_MS)
-      void this.#lookAtUnpolled();
+    if (this.#stored) this.openStored();
+    if (this.isAllowed && Date.now() - this.#looks.lastAt >= LOOK_EVERY_MS) void this.#lookAtUnpolled();
   }
 
   async stop(): Promise<void> {
@@ -105,8 +114,8 @@ export class LaneWorkers {
   }
 
   async #stopWorkers(): Promise<void> {
-    const stopped = this.lanes.map(async (lane) => {
-      const worker = await lane.worker;
+    const stopped = [...this.lanes, this.#stored].map(async (lane) => {
+      const worker = await lane?.worker;
       worker?.stop();
       await worker?.stopped;
     });
@@ -117,7 +126,9 @@ export class LaneWorkers {
   async #lookAtUnpolled(): Promise<void> {
     const { count } = this.#looks;
     this.#looks = { count: count + 1, lastAt: Date.now() };
+    if (!this.#stored && (await this.#mayHaveBacklog(storedLaneOf(this.#parts.service), false))) this.openStored();
     const first = this.lanes.length;
+    if (first >= MAX_LANES) return;
     const position = first + (count % 2 === 0 ? 0 : ((count + 1) / 2) % (MAX_LANES - first));
     if (!(await this.#mayHaveBacklog(laneQueueOf(this.#parts.service, position), true))) return;
     this.grow(position + 1);
@@ -147,11 +158,11 @@ export class LaneWorkers {
   async #start(lane: Lane, onTaken: () => void): Promise<RunningWorker> {
     const { server, service, admission } = this.#parts;
     const slots = (lane.slots = admission.slotsFor(lane.queue, true));
-    const direct = taskHandler({ ...this.#parts, slots }, this.#capabilities!.payloadLimit);
+    const direct = taskHandler({ ...this.#parts, slots });
     const relayed: TaskHandler = async (task, args) => {
       if (!this.#relays) await within(RELAYS_WITHIN_MS, this.#relaysServed);
       // A host with no flows answers as it does for any type that it lacks.
-      return (this.#relays?.(slots) ?? direct)(task, args);
+      return (this.#relays?.(slots) ?? direct)(task, args.some(isReference) ? await server.unseal(args) : args);
     };
     const onTask: TaskHandler = async (task, args) => {
       const { activityType, currentAttemptScheduledTimestampMs: scheduledAt } = task.info;

@@ -7,7 +7,8 @@ import {
 } from '@temporalio/client';
 import type { Payload } from '@temporalio/common';
 import { CallError, type Failure, isFailure, refuse } from '../../common/failure.ts';
-import { plainPayload, sizeOf } from '../../envelope/payloads.ts';
+import { MAX_PAYLOAD_BYTES } from '../../common/limits.ts';
+import { plainPayload } from '../../envelope/payloads.ts';
 import type { TraceContext } from '../../envelope/trace.ts';
 import { MESSAGES, WORKFLOWS } from '../../flows/runs/recorded/protocol.ts';
 import { AdoptedPayloads, adoptedPluginOf, pluginOf } from '../../host/adopted/payloads.ts';
@@ -65,8 +66,7 @@ function startOnce(parts: ReaderParts, name: string, request: StartRequest): Pro
   return parts.audit.record({ action: 'workflow.start', target: id, note: name }, async () => {
     const target = workflowTarget(parts.registry, name);
     const server = parts.temporal.server();
-    const room = (parts.temporal.link?.capabilities?.payloadLimit ?? Infinity) - sizeOf({});
-    const args = await checkedArguments(server, target, id, request.input, room);
+    const args = await checkedArguments(server, target, id, request.input);
     if (!target.plugin.descriptor.temporal) withTrace(args[0]!, request.trace);
 
     const start = (): Promise<{ firstExecutionRunId: string } | undefined> =>
@@ -104,9 +104,8 @@ export async function checkedArguments(
   { activity, plugin }: Target,
   id: string,
   input: Uint8Array,
-  limit: number,
 ): Promise<Payload[]> {
-  if (input.length > limit) throw new CallError(inputTooLarge(input.length, limit));
+  if (input.length > MAX_PAYLOAD_BYTES) throw new CallError(inputTooLarge(input.length, MAX_PAYLOAD_BYTES));
   if (plugin.descriptor.temporal)
     return new AdoptedPayloads(plugin, namespace, id).argumentsOf(input, activity?.contract);
   const outcome = await decode(activity!.contract, 'input', input);

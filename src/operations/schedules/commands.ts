@@ -35,8 +35,6 @@ import { activityNamed } from '../listings.ts';
 import { checkedArguments, workflowTarget } from '../runs/commands.ts';
 import type { ReaderParts } from '../runs/reader.ts';
 
-const MAX_INPUT_BYTES = 1024 * 1024;
-
 interface ScheduleParts extends ReaderParts {
   readonly dispatcher: Dispatcher;
 }
@@ -219,13 +217,7 @@ async function actionFor(
     workflow === undefined ? activityNamed(parts.dispatcher, activity ?? '') : workflowTarget(parts.registry, workflow);
 
   const json = Buffer.from(input === undefined ? '' : writeJson(input));
-  const args = await checkedArguments(
-    parts.temporal.server(),
-    target,
-    `${idPart(service)}/${name}`,
-    json,
-    MAX_INPUT_BYTES,
-  );
+  const args = await checkedArguments(parts.temporal.server(), target, `${idPart(service)}/${name}`, json);
   const { activity: declared } = target;
   if (!declared || declared.contract.kind)
     return { workflowType: declared?.name ?? workflow!, taskQueue: service, args };

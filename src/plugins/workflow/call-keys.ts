@@ -100,8 +100,9 @@ function startDetectingUsedId(input: StartChildWorkflowExecutionInput, start: St
   return first.then((child): Child => {
     const kept = child[0].then(() => child, startAgain);
     const result = kept.then(([, completed]) => completed);
-    // A parent need not wait for its child's result.
-    result.catch(() => {});
-    return [kept.then(([started]) => started), result];
+    const runId = kept.then(([started]) => started);
+    // A parent waits for the start or for the result, and need not wait for both.
+    for (const promise of [runId, result]) promise.catch(() => {});
+    return [runId, result];
   });
 }

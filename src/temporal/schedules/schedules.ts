@@ -13,6 +13,7 @@ import { plainPayload, plainText } from '../../envelope/payloads.ts';
 import type { ScheduleListing } from '../../resources/schedules.ts';
 import { referenceOf, timeOf } from '../history.ts';
 import { idPart } from '../names.ts';
+import { markHeader, STORE_HEADER } from '../payloads/marks.ts';
 import { pagesOf, read, send } from '../requests.ts';
 import type { TemporalServer } from '../server.ts';
 import { specOf, type Timing, timingOf } from './timing.ts';
@@ -121,7 +122,7 @@ export class Schedules {
     const start = before.schedule?.action?.startWorkflow;
     const written = await this.#sealed({ ...action?.memo, [UPDATES_KEY]: updates });
     const memo = { fields: { ...start?.memo?.fields, ...written } };
-    const startWorkflow = Object.assign({}, start, action && (await this.#startOf(action)), { memo });
+    const startWorkflow = Object.assign({}, start, action && (await this.#startOf(name, action)), { memo });
     const schedule = Object.assign({}, before.schedule, timing && { spec: specOf(timing) }, {
       action: { startWorkflow },
       policies: { ...before.schedule?.policies, ...(action?.mayOverlap !== undefined && overlapOf(action)) },
@@ -196,7 +197,7 @@ export class Schedules {
     const fields = await this.#sealed(memo);
     return {
       spec: specOf(timing),
-      action: { startWorkflow: { workflowId, memo: { fields }, ...(await this.#startOf(action)) } },
+      action: { startWorkflow: { workflowId, memo: { fields }, ...(await this.#startOf(name, action)) } },
       policies: overlapOf(action),
       state: { paused, notes: note },
     };
@@ -207,11 +208,13 @@ export class Schedules {
     return Object.fromEntries(Object.keys(memo).map((key, index) => [key, sealed[index] as Payload]));
   }
 
-  async #startOf({ workflowType, taskQueue, args }: Action): Promise<object> {
+  async #startOf(name: string, { workflowType, taskQueue, args }: Action): Promise<object> {
+    const run = { workflowId: this.#command(name).scheduleId, workflowType, taskQueue };
     return {
       workflowType: { name: workflowType },
       taskQueue: { name: taskQueue },
-      input: { payloads: await this.#server.seal(args) },
+      input: { payloads: await this.#server.sealArguments(args, run) },
+      header: { fields: { [STORE_HEADER]: markHeader(this.#service, { isEarly: false }) } },
     };
   }
 

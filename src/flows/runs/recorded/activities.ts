@@ -11,7 +11,7 @@ import { RunEnds } from '../../../temporal/run-ends.ts';
 import { type Task, type TaskHandler, taskOf } from '../../../temporal/tasks.ts';
 import { StepError } from '../../interpreter/environment.ts';
 import type { ValueRef } from '../../interpreter/value-refs.ts';
-import { Raw, textOf } from '../../json.ts';
+import { Raw } from '../../json.ts';
 import { hasLimits } from '../../plan.ts';
 import { linkTo } from '../../triggers/form/form.ts';
 import { decodeInput } from '../flow-input.ts';
@@ -23,7 +23,6 @@ import {
   type DecodeArgument,
   fromPayload,
   isRunArgument,
-  isRunOf,
   labelsOf,
   pieceOf,
   type RunArgument,
@@ -32,13 +31,6 @@ import {
 } from './protocol.ts';
 
 type Activity = (argument: Payload) => Promise<Payload>;
-
-/** Only this service's own runs share its state folder. */
-export function outputKeeper(service: string, valueStore: ValueStore): TaskParts['keeperFor'] {
-  const keep = async (output: Uint8Array): Promise<string> => textOf(await valueStore.pack(new Raw(output), true));
-  return ({ workflowType, workflowExecution }) =>
-    workflowType === WORKFLOWS.run && isRunOf(service, workflowExecution!.workflowId) ? keep : undefined;
-}
 
 /** Makes a step's call whose input is in the state folder, whether it came on the flows' queue or on a lane. */
 export function relayHandler(parts: TaskParts, valueStore: ValueStore): TaskHandler {

@@ -1,0 +1,32 @@
+// Tells from a queue's pollers whether all that take its tasks can read a reference.
+import type { temporal } from '@temporalio/proto';
+
+export type Poller = temporal.api.taskqueue.v1.IPollerInfo;
+
+/** The build id of an activity worker that reads references. Temporal lists it with each poller. */
+export const READS_STORE = 'riser-store-1';
+
+/**
+ * - `hosts`: only hosts that read the store.
+ * - `older-hosts`: also hosts of an earlier release. One would fail a workflow task that holds a reference, so that another
+ *   host gets it, but would take an activity's reference for the input itself.
+ * - `others`: also workers that are not Riser's.
+ */
+export type Peers = 'hosts' | 'older-hosts' | 'others';
+
+/** Temporal lists a poller for minutes after it has gone, and a poll lasts up to a minute. */
+const GONE_AFTER_MS = 75_000;
+
+export function peersAmong(service: string, activityPollers: Poller[], workflowPollers: Poller[]): Peers {
+  const all = [...activityPollers, ...workflowPollers];
+  const timeOf = ({ lastAccessTime }: Poller): number => Number(lastAccessTime?.seconds ?? 0) * 1000;
+  const latest = Math.max(...all.map(timeOf));
+  const readers = new Set(
+    activityPollers
+      .filter((each) => each.workerVersionCapabilities?.buildId === READS_STORE)
+      .map((each) => each.identity),
+  );
+  const rest = all.filter((each) => !readers.has(each.identity) && latest - timeOf(each) < GONE_AFTER_MS);
+  if (rest.length === 0) return 'hosts';
+  return rest.every(({ identity }) => identity?.startsWith(`${service}-`)) ? 'older-hosts' : 'others';
+}
