@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CallError, type Failure, type FailureCode } from '../common/failure.ts';
-import { serviceBehind } from '../temporal/names.ts';
+import { excessOf } from '../temporal/id-limit.ts';
+import { idPart, serviceBehind } from '../temporal/names.ts';
 import { describeQueue } from '../temporal/requests.ts';
 import { type Capabilities, reasonOf, TemporalServer } from '../temporal/server.ts';
 import { installRuntime, type RunningWorker, SideWorkers } from '../temporal/workers.ts';
@@ -18,6 +19,9 @@ const REMIND_MS = 30_000;
 
 /** A server that is started together with the host gets this long to come up. */
 const GRACE_MS = 3000;
+
+/** How much longer the names of side queues and the fixed ids are, and the names of a worker's sticky queues. */
+const ADDED_TO = { service: 50, identity: 33 };
 
 /** Decides whether the host takes tasks from its queue, and of which kinds. */
 export interface QueueGate {
@@ -119,6 +123,7 @@ export class TemporalLink {
       try {
         const capabilities = await this.server.describe();
         if (!(await hasLoaded) || signal.aborted) return;
+        this.#refuseLongNames();
         await this.pauses.follow();
         const gate = this.#context.queueGate?.();
         if ((gate && !(await gate.admit(this.server))) || signal.aborted) return;
@@ -148,6 +153,15 @@ export class TemporalLink {
       .catch((error: unknown) => this.#down(`the worker failed: ${reasonOf(error)}`, 'temporal-error'))
       .then(() => (this.#worker = undefined));
     return worker;
+  }
+
+  #refuseLongNames(): void {
+    const { idLimit, identity } = this.server;
+    const { service } = this.#context.settings;
+    const message =
+      excessOf('--service', idPart(service), idLimit, ADDED_TO.service) ??
+      (idLimit.unit === 'bytes' && excessOf(`the host's name ${identity}`, identity, idLimit, ADDED_TO.identity));
+    if (message) throw new CallError({ code: 'temporal-error', message });
   }
 
   /** `orders.flows` is a queue like any other, unless hosts of `orders` are there, whose tasks this one would take. */

@@ -57,6 +57,11 @@ export class Temporal {
     return link.server;
   }
 
+  /** As `TemporalServer.fitId`, in any state. */
+  fitId(id: string): string {
+    return this.#link?.server.fitId(id) ?? id;
+  }
+
   /** For a request that needs Temporal, and may have come before the host's first connection. */
   async awaitFirstTry(): Promise<void> {
     const link = await this.linked;

@@ -14,14 +14,14 @@ const utf8 = new TextEncoder();
 export function idPart(name: string): string {
   const escaped = name.replace(/["%/\\]/g, encodeURIComponent);
   if (escaped.length * 3 <= MAX_PART_BYTES) return escaped;
-  const bytes = utf8.encode(escaped);
-  if (bytes.length <= MAX_PART_BYTES) return escaped;
-  // FNV-1a, since the sandbox has no crypto.
-  const digest = bytes.reduce(
-    (sum, byte) => BigInt.asUintN(64, (sum ^ BigInt(byte)) * 0x100000001b3n),
-    0xcbf29ce484222325n,
-  );
-  return `${Array.from(escaped).slice(0, KEPT_CHARACTERS).join('')}%~${digest.toString(16)}`;
+  if (utf8.encode(escaped).length <= MAX_PART_BYTES) return escaped;
+  return `${Array.from(escaped).slice(0, KEPT_CHARACTERS).join('')}%~${digestOf(escaped)}`;
+}
+
+/** FNV-1a, since the sandbox has no crypto. */
+export function digestOf(text: string): string {
+  const add = (sum: bigint, byte: number): bigint => BigInt.asUintN(64, (sum ^ BigInt(byte)) * 0x100000001b3n);
+  return utf8.encode(text).reduce(add, 0xcbf29ce484222325n).toString(16);
 }
 
 /** The service that would have a queue of this name beside its own. */

@@ -11,7 +11,9 @@ import { SEALING_BYTES, SealingCodec } from '../envelope/seal.ts';
 import { type Settings, temporalAccessOf } from '../settings/settings.ts';
 import { instanceOf } from '../telemetry/log.ts';
 import { clients, type GrpcError, isTooLarge, lazyConnection, targetOf } from './connection.ts';
+import { exceededLimitIn, findIdLimit } from './find-id-limit.ts';
 import { SEND_HEADERS } from './headers.ts';
+import { DEFAULT_ID_LIMIT, describeLimit, fitId, type IdLimit } from './id-limit.ts';
 import { forWorkflow, storingInterceptors } from './payloads/client.ts';
 import { type HostStorage, LargePayloads } from './payloads/large-payloads.ts';
 import { isOfFlows } from './payloads/marks.ts';
@@ -71,6 +73,7 @@ export class TemporalServer {
   readonly #codec: SealingCodec | undefined;
   readonly #closing = new AbortController();
   #blobLimit = DEFAULT_PAYLOAD_LIMIT;
+  #idLimit: IdLimit | undefined;
 
   constructor(settings: Settings, storage?: HostStorage) {
     const target = targetOf(temporalAccessOf(settings));
@@ -122,6 +125,16 @@ export class TemporalServer {
   /** The most that a payload may hold before it is sealed, as of the last `describe`. */
   get payloadLimit(): number {
     return this.#blobLimit - (this.#codec ? SEALING_BYTES : 0);
+  }
+
+  /** Known once `describe` has answered. */
+  get idLimit(): IdLimit {
+    return this.#idLimit ?? DEFAULT_ID_LIMIT;
+  }
+
+  /** For an id that holds users' text, and that nothing takes apart again. */
+  fitId(id: string): string {
+    return fitId(id, this.idLimit);
   }
 
   get isSealing(): boolean {
@@ -178,6 +191,8 @@ export class TemporalServer {
     const reason = reasonOf(error);
     if (!cause && this.closing.aborted) return { code: 'stopping', message: 'the host is stopping' };
     if (!cause) return { code: 'internal', message: `a request to Temporal failed in the host: ${reason}` };
+    const limit = exceededLimitIn(cause, this.idLimit);
+    if (limit) return { code: 'bad-request', message: `${describeLimit(limit)}, and refused a longer one: ${reason}` };
     const code = isTooLarge(cause) ? 'too-large' : (FAILURE_OF_STATUS[cause.code] ?? 'temporal-error');
     if (!FAILURES[code].retryable) return { code, message: `Temporal refused: ${reason}` };
     const trouble = cause.code === GRPC_STATUS.RESOURCE_EXHAUSTED ? 'is too busy' : 'failed';
@@ -188,6 +203,7 @@ export class TemporalServer {
   async describe(): Promise<Capabilities> {
     const { namespace } = this;
     const { namespaceInfo } = await this.ask(() => this.client.workflowService.describeNamespace({ namespace }));
+    this.#idLimit ??= await this.ask(() => findIdLimit(this.client.workflowService));
     const blobLimit = namespaceInfo?.limits?.blobSizeLimitError?.toNumber() || DEFAULT_PAYLOAD_LIMIT;
     this.#blobLimit = Math.min(blobLimit, MAX_MESSAGE_BYTES);
     return {

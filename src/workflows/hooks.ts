@@ -112,7 +112,7 @@ async function callHook(parts: HookParts, hook: Hook, request: HookRequest, sign
     {
       taskQueue: route.taskQueue,
       args: [withTrace(plainPayload(route.argument), call.trace)],
-      workflowId: idPrefixOf(parts.settings.service, hook) + (request.key ?? randomUUID()),
+      workflowId: parts.temporal.fitId(idPrefixOf(parts.settings.service, hook) + (request.key ?? randomUUID())),
       workflowExecutionTimeout: call.timeoutMs,
     },
     signal,

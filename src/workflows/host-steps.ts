@@ -24,6 +24,7 @@ import { type HookPlan, STEPS } from '../plugins/workflow/host-steps.ts';
 import { isOnPlatform } from '../settings/platform.ts';
 import { toTemporalFailure } from '../temporal/failures.ts';
 import { headersOf, traceInHeader } from '../temporal/headers.ts';
+import { childIdOf } from '../temporal/id-limit.ts';
 import { mayEndWithReference } from '../temporal/payloads/workers.ts';
 import { decodeAndRefine } from './decode.ts';
 import { checkCall, checkOutcome, findHook, type HookParts, idPrefixOf, routeCall } from './hooks.ts';
@@ -91,7 +92,10 @@ export function hostSteps(parts: HookParts, owners: ReadonlyMap<string, RunningP
       const route = await routeCall(parts, hook, call);
       // Temporal would try the step again after a retryable failure, and the workflow is to hear of it at once.
       if ('outcome' in route) return plainPayload(`{"output":${outputOf(hook, asFinal(route.outcome))}}`);
-      const plan: HookPlan = { ...route, idPrefix: idPrefixOf(service, hook), timeoutMs: call.timeoutMs };
+      // The workflow adds a UUID.
+      const [prefix, end] = [idPrefixOf(service, hook).slice(0, -1), '-'.repeat(36)];
+      const idPrefix = childIdOf(prefix, end, parts.temporal.link!.server.idLimit).slice(0, -end.length);
+      const plan: HookPlan = { ...route, idPrefix, timeoutMs: call.timeoutMs };
       return plainPayload(JSON.stringify(plan));
     },
 

@@ -213,7 +213,9 @@ export class Events {
 
   /** A key may be long, or a secret, so the id has only its digest. */
   #mailboxOf(event: string, key: string): string {
-    return `event/${idPart(this.#settings.service)}/${idPart(event)}/${digestOf(JSON.stringify(key))}`;
+    return this.#temporal.fitId(
+      `event/${idPart(this.#settings.service)}/${idPart(event)}/${digestOf(JSON.stringify(key))}`,
+    );
   }
 }
 

@@ -150,7 +150,7 @@ export class Lines {
         ? evaluate(tree, new Map([[trigger, event.value]]))
         : await this.#valueStore.open({ tree, variables: [[trigger, event]] }));
     const digest = hash('sha256', JSON.stringify(tree ? asKey(value) : ''), 'base64url').slice(0, 27);
-    return `line/${idPart(service)}/${flow}/${trigger}/${limit}/${digest}`;
+    return this.#parts.temporal.fitId(`line/${idPart(service)}/${flow}/${trigger}/${limit}/${digest}`);
   }
 
   /** A repeated delivery takes no room. */

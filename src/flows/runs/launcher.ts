@@ -3,6 +3,7 @@ import type { JsonObject } from '../../common/json.ts';
 import { plainPayload } from '../../envelope/payloads.ts';
 import { haveSameInput } from '../../host/durable/forms.ts';
 import type { OpenSpan } from '../../telemetry/tracer.ts';
+import { DEFAULT_ID_LIMIT } from '../../temporal/id-limit.ts';
 import { argumentOf } from '../../temporal/open-runs.ts';
 import type { ValueRef } from '../interpreter/value-refs.ts';
 import { bytesOf, Raw, textOf, unwrap } from '../json.ts';
@@ -59,8 +60,12 @@ export class Launcher {
     return this.#runs.refusal();
   }
 
+  idOf(key: string): string {
+    return this.#runs.parts.temporal.fitId(this.idPrefix + key);
+  }
+
   start(event: unknown, options: StartOptions = {}): RunHandle {
-    const id = this.idPrefix + (options.key ?? randomRunKey());
+    const id = this.idOf(options.key ?? randomRunKey());
     const { tracer } = this.#runs.parts;
     if (!tracer) return this.#start(id, event, options);
     const { flow, trigger } = this.plan;
@@ -123,7 +128,10 @@ export class Launcher {
   }
 
   #provenanceOf({ metadata, trace, calledBy }: StartOptions): Provenance {
-    return metadata || trace || calledBy ? { ...this.#provenance, metadata, trace, calledBy } : this.#provenance;
+    const limit = this.#runs.parts.temporal.link?.server.idLimit;
+    const idLimit = limit && limit.most < DEFAULT_ID_LIMIT.most ? limit : undefined;
+    if (!(metadata || trace || calledBy || idLimit)) return this.#provenance;
+    return { ...this.#provenance, metadata, trace, calledBy, idLimit };
   }
 }
 

@@ -11,6 +11,7 @@ import type { Activity } from '../../plugins/plugin.ts';
 import { fromTemporalFailure } from '../../temporal/failures.ts';
 import { withHeaders, withTrace } from '../../temporal/headers.ts';
 import { startOf } from '../../temporal/history.ts';
+import { partInChildId } from '../../temporal/id-limit.ts';
 import { callQueueOf, idPart } from '../../temporal/names.ts';
 import { unlessStarted } from '../../temporal/requests.ts';
 import { common, type TemporalServer } from '../../temporal/server.ts';
@@ -97,7 +98,7 @@ export class DurableCalls {
     const { input, key = randomUUID(), trace } = request;
     const { standaloneActivities } = capabilities;
     if (input.length > MAX_PAYLOAD_BYTES) return inputTooLarge(input.length, MAX_PAYLOAD_BYTES);
-    const id = `${idPart(this.#service)}/${idPart(activity.name)}/${key}`;
+    const id = this.#link.server.fitId(`${idPart(this.#service)}/${idPart(activity.name)}/${key}`);
     const timeoutMs = debugging.isAttached ? DEBUG_TIMEOUT_MS : request.timeoutMs;
     const plan = callPlanOf(this.#service, activity, timeoutMs, request.priority);
     const startCall = standaloneActivities ? this.#startActivity : startCallWorkflow;
@@ -257,9 +258,8 @@ async function rerunMemoOf(server: TemporalServer, workflowId: string): Promise<
   const completed = (events ?? []).map((event) => {
     const scheduledAt = event.activityTaskCompletedEventAttributes?.scheduledEventId;
     if (scheduledAt) return events?.[Number(scheduledAt) - 1]?.activityTaskScheduledEventAttributes?.activityId;
-    return event.childWorkflowExecutionCompletedEventAttributes?.workflowExecution?.workflowId?.slice(
-      workflowId.length + 1,
-    );
+    const child = event.childWorkflowExecutionCompletedEventAttributes?.workflowExecution?.workflowId;
+    return child && partInChildId(workflowId, child);
   });
   const earlier = JSON.parse(plainText((memo as RerunMemo | undefined)?.undone) ?? '[]') as string[];
   const undone = [...earlier, ...completed.flatMap((id) => (id?.endsWith(UNDO) ? id.slice(0, -UNDO.length) : []))];

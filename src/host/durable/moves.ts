@@ -3,17 +3,19 @@
 import type { Info } from '@temporalio/activity';
 import type { Payload } from '@temporalio/common';
 import { withHeaders } from '../../temporal/headers.ts';
+import { fitsLimit } from '../../temporal/id-limit.ts';
 import { idPart } from '../../temporal/names.ts';
 import { unlessStarted } from '../../temporal/requests.ts';
 import { common, type TemporalServer } from '../../temporal/server.ts';
 import type { Lanes } from '../lanes/lanes.ts';
 import { MOVED, TERMS_HEADER, termsHeader, termsIn } from '../limits/terms.ts';
 
-/** False for a task that is not a durable call of this service's, or that need not wait after all. */
+/** False for a task that is not a durable call of this service's, whose id cannot grow, or that need not wait after all. */
 export async function moveCall(server: TemporalServer, lanes: Lanes, info: Info): Promise<boolean> {
   const { activityId, activityType, retryPolicy: retry, priority = {} } = info;
   const served = lanes.find(activityType);
   if (info.inWorkflow || !served || !activityId.startsWith(`${idPart(lanes.service)}/`)) return false;
+  if (!fitsLimit(MOVED.prefix + activityId, server.idLimit)) return false;
   return server.ask(async () => {
     const { activity } = server.client;
     const described = await activity.getHandle(activityId, info.activityRunId).describe({ includeInput: true });

@@ -80,7 +80,7 @@ export class LimitServer {
   }
 
   #idOf(shard: string): string {
-    return `limit/${idPart(this.#service)}/${shard}`;
+    return this.#link.server.fitId(`limit/${idPart(this.#service)}/${shard}`);
   }
 
   async #send(workflowId: string, sync: Sync): ReturnType<Transport> {

@@ -21,6 +21,7 @@ import type { StartedRun } from '../../resources/runs.ts';
 import type { Command } from '../../store/audit.ts';
 import type { Tracer } from '../../telemetry/tracer.ts';
 import { withTrace } from '../../temporal/headers.ts';
+import { excessOf } from '../../temporal/id-limit.ts';
 import { idPart } from '../../temporal/names.ts';
 import { read, send, unlessStarted } from '../../temporal/requests.ts';
 import type { TemporalServer } from '../../temporal/server.ts';
@@ -61,11 +62,14 @@ export async function startRun(
 
 function startOnce(parts: ReaderParts, name: string, request: StartRequest): Promise<StartedRun> {
   const { settings } = parts;
-  const { timeoutMs, key = randomUUID(), id = `console/${idPart(settings.service)}/${idPart(name)}/${key}` } = request;
+  const { timeoutMs, key = randomUUID() } = request;
+  const id = request.id ?? parts.temporal.fitId(`console/${idPart(settings.service)}/${idPart(name)}/${key}`);
 
   return parts.audit.record({ action: 'workflow.start', target: id, note: name }, async () => {
     const target = workflowTarget(parts.registry, name);
     const server = parts.temporal.server();
+    const excess = excessOf("the run's id", id, server.idLimit);
+    if (excess) throw new CallError({ code: 'bad-request', message: excess });
     const args = await checkedArguments(server, target, id, request.input);
     if (!target.plugin.descriptor.temporal) withTrace(args[0]!, request.trace);
 

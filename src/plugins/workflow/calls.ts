@@ -5,6 +5,7 @@ import {
   ApplicationFailure,
   executeChild,
   isCancellation,
+  patched,
   scheduleActivity,
   TimeoutFailure,
   uuid4,
@@ -14,6 +15,7 @@ import { readJson, writeJson } from '../../common/exact-json.ts';
 import type { FailureCode } from '../../common/failure.ts';
 import type { Schema } from '../../schema/contract.ts';
 import { prepareInput, withGettersRead } from '../../schema/prepare-input.ts';
+import { childIdOf, fitsLimit, SHORT_ID_LIMIT } from '../../temporal/id-limit.ts';
 import { idPart } from '../../temporal/names.ts';
 import {
   HOOK_TIMEOUT,
@@ -63,13 +65,22 @@ export function activity<Name extends NameIn<Activities>>(
     if (!callee.isWorkflow) return scheduleActivity(name, args, options);
     return executeChild(name as string, {
       args,
-      workflowId: `${workflowInfo().workflowId}/${idPart(name)}/${uuid4()}`,
+      workflowId: newChildId(name),
       workflowRunTimeout: options.startToCloseTimeout,
       workflowExecutionTimeout: options.scheduleToCloseTimeout,
       retry: options.retry,
       priority: options.priority,
     });
   };
+}
+
+/** A workflow cannot ask for the server's limit, and no caller knows this id, so it is made to fit the smallest. */
+function newChildId(name: string): string {
+  const [parent, end] = [`${workflowInfo().workflowId}/${idPart(name)}`, uuid4()];
+  const id = `${parent}/${end}`;
+  return fitsLimit(id, SHORT_ID_LIMIT) || !patched('riser-short-child-id')
+    ? id
+    : childIdOf(parent, end, SHORT_ID_LIMIT);
 }
 
 /** An older host may take the task, so it gets a renamed field under both names, and is told which fields are critical. */

@@ -12,6 +12,7 @@ import { type CallError, type Failure, refuse } from '../../common/failure.ts';
 import { plainPayload, plainText } from '../../envelope/payloads.ts';
 import type { ScheduleListing } from '../../resources/schedules.ts';
 import { referenceOf, timeOf } from '../history.ts';
+import { excessOf } from '../id-limit.ts';
 import { idPart } from '../names.ts';
 import { markHeader, STORE_HEADER } from '../payloads/marks.ts';
 import { pagesOf, read, send } from '../requests.ts';
@@ -54,6 +55,8 @@ const PLATFORM_MEMO = { service: 'backplane.service', wiring: 'backplane.wiring'
 const UPDATES_KEY = 'riser.schedule.updates';
 const UPDATES_KEPT = 16;
 const TAKE_EFFECT_MS = 15_000;
+/** Temporal makes a workflow's id of a schedule's, and adds the time to the id of each run. */
+const ADDED_TO = { scheduleId: 'temporal-sys-scheduler:'.length, workflowId: '-2000-01-01T00:00:00Z'.length };
 const NEXT_TIMES = 5;
 const POLL_MS = 50;
 const ADVICE = 'look at the schedule to see';
@@ -194,6 +197,11 @@ export class Schedules {
       refuse('bad-request', 'the name of a schedule has 1 to 128 bytes, with no "/" and no control character');
     }
     const { workflowId = `${idPart(this.#service)}/${name}`, memo = {} } = action;
+    const { idLimit } = this.#server;
+    const excess =
+      excessOf("the schedule's id", this.#command(name).scheduleId, idLimit, ADDED_TO.scheduleId) ??
+      excessOf(`${workflowId}, with which its runs' ids begin,`, workflowId, idLimit, ADDED_TO.workflowId);
+    if (excess) refuse('bad-request', excess);
     const fields = await this.#sealed(memo);
     return {
       spec: specOf(timing),

@@ -32,6 +32,7 @@ import {
 } from '../../../host/attempts/attempt-end.ts';
 import type { RerunMemo } from '../../../host/durable/calls.ts';
 import type { Schema } from '../../../schema/contract.ts';
+import { childIdOf, excessOf } from '../../../temporal/id-limit.ts';
 import { callIdOf, type Reason, type StepCall, StepError } from '../../interpreter/environment.ts';
 import { AttemptEnds } from '../../interpreter/undoing.ts';
 import { DeferredValue, refOf, valueIn, type ValueRef, writeInput } from '../../interpreter/value-refs.ts';
@@ -77,9 +78,9 @@ export class Calls {
   readonly #gate = new Gate();
   readonly #wasUnrecorded: boolean;
 
-  constructor({ service, flow, metadata, trace, retry }: Provenance & Pick<RunArgument, 'retry'>) {
+  constructor({ service, flow, metadata, trace, idLimit, retry }: Provenance & Pick<RunArgument, 'retry'>) {
     this.#wasUnrecorded = retry?.wasUnrecorded === true;
-    this.#provenance = { service, flow, metadata, trace };
+    this.#provenance = { service, flow, metadata, trace, idLimit };
   }
 
   /** Rejects with a plain error that says what the last attempt did. */
@@ -152,6 +153,7 @@ export class Calls {
   async #call(call: StepCall): Promise<unknown> {
     const { target, input, attempts } = call;
     const isLocal = isLocalActivity(target);
+    this.#refuseLongNames(call);
     if (input instanceof DeferredValue && isLocal) return this.#relay(call, input.ref);
     const known = input instanceof DeferredValue ? valueIn(await this.resolve(input.ref, call.isUndo)) : input;
     if (known instanceof DeferredValue)
@@ -166,7 +168,7 @@ export class Calls {
       target.isWorkflow
         ? executeChild<(...args: Payload[]) => Promise<Payload>>(target.activity, {
             args,
-            workflowId: `${workflowInfo().workflowId}/${recordedIdOf(call)}`,
+            workflowId: childIdOf(workflowInfo().workflowId, recordedIdOf(call), this.#provenance.idLimit),
             taskQueue,
             workflowRunTimeout: options.startToCloseTimeout,
             retry: options.retry,
@@ -182,10 +184,21 @@ export class Calls {
     return output ? new Raw(base64Decode(output)) : {};
   }
 
+  /** Temporal would fail the workflow's task, again and again. Its database has no column for these. */
+  #refuseLongNames(call: StepCall): void {
+    const { idLimit } = this.#provenance;
+    if (idLimit?.unit !== 'bytes') return;
+    const excess =
+      excessOf("the step's name, with those of the loops around it,", recordedIdOf(call), idLimit) ??
+      excessOf("the activity's name", call.target.activity, idLimit) ??
+      excessOf("the queue's name", call.target.queue ?? '', idLimit);
+    if (excess) throw new Error(excess);
+  }
+
   /** Makes again a call that an unrecorded run made through a workflow of its own, whose id is a part of the call's key. */
   async #callAsUnrecorded(call: StepCall, value: unknown): Promise<unknown> {
     const args = [toPayload({ ...this.#provenance, ...call, input: { value } } satisfies CallArgument)];
-    const options = { args, workflowId: stepWorkflowIdOf(workflowInfo().workflowId, call) };
+    const options = { args, workflowId: stepWorkflowIdOf(workflowInfo().workflowId, call, this.#provenance.idLimit) };
     const start = (): Promise<Payload> =>
       executeChild<(...args: Payload[]) => Promise<Payload>>(WORKFLOWS.step, options);
     try {

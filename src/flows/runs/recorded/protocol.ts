@@ -4,6 +4,7 @@ import { isObject } from '../../../common/json.ts';
 import type { TraceContext } from '../../../envelope/trace.ts';
 import type { RunTurn } from '../../../resources/runs.ts';
 import type { Schema } from '../../../schema/contract.ts';
+import { childIdOf, type IdLimit } from '../../../temporal/id-limit.ts';
 import { idPart } from '../../../temporal/names.ts';
 import type { RunLabels } from '../../../temporal/report-end.ts';
 import { callIdOf, type ReplyHead, type StepCall } from '../../interpreter/environment.ts';
@@ -49,6 +50,8 @@ export interface Provenance {
   readonly trace?: TraceContext;
   /** For a hook that a handler calls: the id of the handler's workflow, or else its key if it is a flow's step. */
   readonly calledBy?: string;
+  /** Set where it is below Temporal's default. The run keeps it, so that a replay makes the same ids. */
+  readonly idLimit?: IdLimit;
 }
 
 export interface RunArgument extends Provenance {
@@ -136,8 +139,8 @@ export function pieceOf(json: Uint8Array, index: number): Payload {
 }
 
 /** The id of the workflow `RiserFlowStep` that makes a call. */
-export function stepWorkflowIdOf(run: string, call: StepCall): string {
-  return `step/${run}/${callIdOf(call)}`;
+export function stepWorkflowIdOf(run: string, call: StepCall, limit: IdLimit | undefined): string {
+  return childIdOf(`step/${run}`, callIdOf(call), limit);
 }
 
 export function fromPayload<T>({ data }: Payload): T {

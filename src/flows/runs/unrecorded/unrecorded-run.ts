@@ -226,7 +226,7 @@ export class UnrecordedRun implements RunHandle, RunEnvironment, CallingRun {
     this.#proceedWith(call, value);
     const argument: CallArgument = { ...this.provenance, ...call, input: { value } };
     const options = {
-      workflowId: stepWorkflowIdOf(this.id, call),
+      workflowId: stepWorkflowIdOf(this.id, call, server.idLimit),
       taskQueue: flowQueueOf(this.provenance.service),
       args: [toPayload(new Raw(joinedJson(argument)))],
     };

@@ -153,7 +153,7 @@ class FailureWatcher {
     const keyStart = keyStartFor(failed, own, settings);
     const key = `${keyStart}${run.runId}`;
     // Masking reads a whole history, which a host that takes over the lease need not repeat.
-    if (keyStart === undefined || (await server.ask(() => startOf(server, launcher.idPrefix + key)))) return;
+    if (keyStart === undefined || (await server.ask(() => startOf(server, launcher.idOf(key))))) return;
     const message = await secrets.hideByHistory(run, failed.message).catch((error: unknown) => {
       const failure =
         error instanceof CallError || !grpcCauseOf(error) ? error : new CallError(server.failureOf(error));
