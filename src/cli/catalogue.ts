@@ -3,6 +3,7 @@ import { addAdopt } from './commands/adopt.ts';
 import { addPauses } from './commands/backlogs.ts';
 import { addCheck, addTypes } from './commands/check.ts';
 import { addContracts, addDiff } from './commands/contracts.ts';
+import { addFiles } from './commands/files.ts';
 import { addFlowCommands } from './commands/flows.ts';
 import { addAudit, addHostCommands } from './commands/host.ts';
 import { addInit, addNew } from './commands/init.ts';
@@ -30,6 +31,7 @@ export const COMMANDS: readonly ((program: Command) => void)[] = [
   addWorkflows,
   addRuns,
   addSchedules,
+  addFiles,
   addAudit,
   addStore,
 ];

@@ -1,4 +1,6 @@
 // A method for each route of `resources/routes.ts` that a program or the `riser` command needs.
+import { Readable } from 'node:stream';
+import { readJson } from '../common/exact-json.ts';
 import type { AuditFilter, AuditPage } from '../resources/audit.ts';
 import type { Backlogs, PauseChange } from '../resources/backlogs.ts';
 import type { EventOutcome, FlowChange, FlowCommand, FlowListing, RunPath } from '../resources/flows.ts';
@@ -17,6 +19,7 @@ import type {
 } from '../resources/runs.ts';
 import type { NewSchedule, ScheduleDefinition, ScheduleListing, SchedulePage } from '../resources/schedules.ts';
 import type { Suggestion } from '../resources/suggestions.ts';
+import { UNKNOWN_TYPE, type Upload } from '../schema/upload.ts';
 import { Connection, type ConnectionOptions } from './connection.ts';
 
 export interface CallOptions {
@@ -67,6 +70,7 @@ export class HostClient {
   readonly runs: Runs;
   readonly schedules: Schedules;
   readonly flows: FlowsClient;
+  readonly files: Files;
   readonly audit: Audit;
 
   constructor(options: ConnectionOptions = {}) {
@@ -75,6 +79,7 @@ export class HostClient {
     this.runs = new Runs(this.connection);
     this.schedules = new Schedules(this.connection);
     this.flows = new FlowsClient(this.connection);
+    this.files = new Files(this.connection);
     this.audit = new Audit(this.connection);
   }
 
@@ -271,6 +276,33 @@ export class FlowsClient extends Section {
   /** Runs one trigger with an event, given as JSON text, and gives a `FiredRun` as JSON text, with every digit kept. */
   fire(flow: string, trigger: string, event: string): Promise<string> {
     return this.connection.requestText(ROUTES.flows.fire, { params: { name: flow, trigger }, body: event });
+  }
+}
+
+export class Files extends Section {
+  /** Stores a file as it is read, and gives the reference that an input takes. A `File` has its own name and type. */
+  async upload(
+    content: string | Uint8Array | Blob | ReadableStream<Uint8Array> | AsyncIterable<Uint8Array | string>,
+    options: { name?: string; type?: string; signal?: AbortSignal } = {},
+  ): Promise<Upload> {
+    const own: { name?: string; type?: string } = content instanceof Blob ? content : {};
+    const { name = own.name, type = own.type, signal } = options;
+    const isWhole = typeof content === 'string' || content instanceof Uint8Array || content instanceof Readable;
+    const body = isWhole ? content : Readable.from(content instanceof Blob ? content.stream() : content);
+    const request = { query: { name, type }, body, headers: { 'content-type': UNKNOWN_TYPE }, signal };
+    return readJson(await this.connection.requestText(ROUTES.files.upload, request)) as Upload;
+  }
+
+  /** A file's bytes as they come. As in HTTP, `end` is the last byte. The stream fails if it is cut short. */
+  async download(
+    { id }: Pick<Upload, 'id'>,
+    { start, end, signal }: { start?: number; end?: number; signal?: AbortSignal } = {},
+  ): Promise<Readable> {
+    const first = start ?? 0;
+    if (![first, end ?? 0].every(Number.isSafeInteger) || first < 0 || (end ?? first) < first)
+      throw new RangeError(`a range needs whole numbers with 0 <= start <= end, not ${first} to ${end}`);
+    const range = (start ?? end) === undefined ? undefined : `bytes=${first}-${end ?? ''}`;
+    return this.connection.requestStream(ROUTES.files.download, { params: { id }, headers: { range }, signal });
   }
 }
 

@@ -1,5 +1,6 @@
 import type { IncomingMessage, OutgoingHttpHeaders } from 'node:http';
 import { request as httpsRequest } from 'node:https';
+import { Readable } from 'node:stream';
 import { text as readText } from 'node:stream/consumers';
 import { readJson, writeJson } from '../common/exact-json.ts';
 import { CallError, fromProblemDetails, isFailureCode, type ProblemDetails } from '../common/failure.ts';
@@ -14,7 +15,7 @@ export interface ConnectionOptions {
 }
 
 interface RequestOptions {
-  body?: string | Uint8Array;
+  body?: string | Uint8Array | Readable;
   headers?: Record<string, string | undefined>;
   signal?: AbortSignal;
 }
@@ -60,23 +61,33 @@ export class Connection {
 
   /** A request with JSON text in and out. */
   requestText<Path extends string>(route: Route<Path>, request: RouteRequest<Path>): Promise<string> {
-    const given = Object.entries(request.query ?? {}).filter(([, value]) => value !== undefined);
-    const search = given.length > 0 ? `?${new URLSearchParams(given).toString()}` : '';
-    return this.text(route.method, pathOf(route, request.params) + search, request);
+    return this.text(route.method, addressOf(route, request), request);
   }
 
-  /** The text of a successful answer. A problem is thrown as a `CallError`. */
+  /** A request whose answer is read as it comes. */
+  requestStream<Path extends string>(route: Route<Path>, request: RouteRequest<Path>): Promise<IncomingMessage> {
+    return this.#exchange(route.method, addressOf(route, request), request);
+  }
+
+  /** The text of a successful answer. */
   async text(method: string, path: string, options: RequestOptions = {}): Promise<string> {
-    const [{ statusCode: status = 0, headers }, body] = await this.#exchange(method, path, options);
-    if (status >= 200 && status < 300) return body;
+    return this.#textOf(await this.#exchange(method, path, options), options);
+  }
+
+  /** Gives a successful response. A problem is thrown as a `CallError`. */
+  async #exchange(method: string, path: string, options: RequestOptions): Promise<IncomingMessage> {
+    const response = await this.#send(method, path, options);
+    const { statusCode: status = 0, headers } = response;
+    // A range that starts past the end of a file is empty.
+    if ((status >= 200 && status < 300) || (status === 416 && headers['content-range'])) return response;
+    const body = await this.#textOf(response, options);
     const isProblem = headers['content-type']?.startsWith('application/problem+json');
     const problem = isProblem ? (readJson(body) as ProblemDetails) : undefined;
     if (problem && isFailureCode(problem.code)) throw new CallError(fromProblemDetails(problem));
     throw new ConnectionError(`${this.url} answered ${status}: ${problem?.detail ?? body.slice(0, 200)}`);
   }
 
-  /** Gives the response, and the text of its body. */
-  async #exchange(method: string, path: string, options: RequestOptions): Promise<[IncomingMessage, string]> {
+  #send(method: string, path: string, options: RequestOptions): Promise<IncomingMessage> {
     const { body, signal } = options;
     const all = {
       'content-type': body && 'application/json',
@@ -86,15 +97,31 @@ export class Connection {
     const headers = Object.fromEntries(Object.entries(all).filter(([, value]) => value)) as OutgoingHttpHeaders;
     const open = this.url.startsWith('https:') ? httpsRequest : http.request;
     const request = open(this.url + path, { method, headers, signal });
-    try {
-      const response = await new Promise<IncomingMessage>((resolve, reject) => {
-        request.on('response', resolve).on('error', reject).end(body);
+    return new Promise((resolve, reject) => {
+      request.on('response', resolve).on('error', (error) => reject(this.#failureFor(error, options)));
+      if (!(body instanceof Readable)) return void request.end(body);
+      body.on('error', (error) => {
+        reject(error);
+        request.destroy();
       });
-      return [response, await readText(response)];
-    } catch (error) {
-      if (signal?.aborted) throw signal.reason;
-      const { code, message } = error as NodeJS.ErrnoException;
-      throw new ConnectionError(`No answer from a Riser host at ${this.url} (${code ?? message})`, { cause: error });
-    }
+      // A host may refuse a file before it has all of it.
+      request.on('response', (response) => response.on('end', () => request.writableEnded || request.destroy()));
+      body.pipe(request).on('close', () => body.destroy());
+    });
   }
+
+  #textOf(response: IncomingMessage, options: RequestOptions): Promise<string> {
+    return readText(response).catch((error: Error) => Promise.reject(this.#failureFor(error, options)));
+  }
+
+  #failureFor(error: NodeJS.ErrnoException, { signal }: RequestOptions): Error {
+    if (signal?.aborted) return signal.reason as Error;
+    const message = `No answer from a Riser host at ${this.url} (${error.code ?? error.message})`;
+    return new ConnectionError(message, { cause: error });
+  }
+}
+
+function addressOf<Path extends string>(route: Route<Path>, { params, query = {} }: RouteRequest<Path>): string {
+  const given = Object.entries(query).filter(([, value]) => value !== undefined);
+  return pathOf(route, params) + (given.length > 0 ? `?${new URLSearchParams(given).toString()}` : '');
 }

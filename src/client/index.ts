@@ -6,6 +6,7 @@ export type * from '../resources/flows.ts';
 export type * from '../resources/listings.ts';
 export type * from '../resources/runs.ts';
 export type * from '../resources/schedules.ts';
+export type { Upload } from '../schema/upload.ts';
 export { Client, createClient, createTypedClient, type TypedClient } from './calls.ts';
 export type { CallOptions, FlowsClient, PauseOptions, RetryOptions } from './client.ts';
 export { ConnectionError, type ConnectionOptions } from './connection.ts';

@@ -60,18 +60,31 @@ export function withQuery(address: string, query: Query): string {
 }
 
 interface RequestOptions {
-  body?: string;
+  /** JSON text, or a file. */
+  body?: string | Blob;
   headers?: Record<string, string>;
   signal?: AbortSignal;
 }
 
 /** Rejects with an `ApiError`. */
-export async function request<T>({ method, address }: Endpoint, options: RequestOptions = {}): Promise<T> {
+export function request<T>(target: Endpoint, options: RequestOptions = {}): Promise<T> {
+  return send(target, options, contentOf) as Promise<T>;
+}
+
+export function download(target: Endpoint): Promise<Blob> {
+  return send(target, {}, (response) => (response.ok ? response.blob() : contentOf(response))) as Promise<Blob>;
+}
+
+async function send(
+  { method, address }: Endpoint,
+  options: RequestOptions,
+  read: (response: Response) => Promise<unknown>,
+): Promise<unknown> {
   const headers = new Headers(options.headers);
   if (token.get() && !headers.has('authorization')) headers.set('authorization', `Bearer ${token.get()}`);
-  if (options.body !== undefined) headers.set('content-type', 'application/json');
+  if (typeof options.body === 'string') headers.set('content-type', 'application/json');
   try {
-    return (await contentOf(await fetch(address, { ...options, method, headers }))) as T;
+    return await read(await fetch(address, { ...options, method, headers }));
   } catch (error) {
     if (error instanceof ApiError) throw error;
     const detail = method === 'GET' ? 'Check that it is running.' : 'The command may or may not have taken effect.';

@@ -96,7 +96,7 @@ export class Flows {
   private constructor(parts: FlowParts) {
     const { settings, files } = parts;
     const { stopping } = parts.lifeCycle;
-    const limits = { store: files.dir, maxContainers: settings.budgets.containers };
+    const limits = { refusesReferences: true, maxContainers: settings.budgets.containers };
     this.ready = new Promise((resolve) => (this.#onReady = resolve));
     this.#parts = parts;
     const valueStore = new ValueStore(files);
@@ -109,7 +109,8 @@ export class Flows {
       router: new Router(),
       hooks: new Map(),
       leases: new Leases(parts, stopping, async (id) => isLeased(await this.#connected().states.current(), id)),
-      decoderFor: (part, schema, more) => new InputDecoder({ part, schema: schema as Schema, ...limits, ...more }),
+      decoderFor: (part, schema, more) =>
+        new InputDecoder({ part, schema: schema as Schema, ...limits, ...more }, parts.store),
       secret: (reference) => readSecret(reference, settings),
     };
     this.#listeners = new Listeners(this.#runs, this.#services);

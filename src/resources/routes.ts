@@ -23,6 +23,8 @@ interface Rules {
   readonly cacheable?: boolean;
   /** Its body is a payload, and has a payload's limit in place of a command's. */
   readonly takesPayload?: boolean;
+  /** Its body is a file, which its handler reads as it comes. */
+  readonly takesFile?: boolean;
 }
 
 export interface Route<Path extends string = string> extends Rules {
@@ -80,6 +82,15 @@ export const ROUTES = {
     mcpPost: route('POST', '/mcp', FOR_CALLERS, "MCP's messages, with the activities as tools."),
     mcpGet: route('GET', '/mcp', FOR_CALLERS, "MCP's stream of a session. The host keeps no sessions."),
     mcpDelete: route('DELETE', '/mcp', FOR_CALLERS, "MCP's end of a session. The host keeps no sessions."),
+  },
+  files: {
+    upload: route(
+      'POST',
+      '/v1/files',
+      { ...CALL, takesFile: true },
+      'Store the body as a file, and give its reference.',
+    ),
+    download: route('GET', '/v1/files/{id}', CALL, "A file's bytes, or a range of them."),
   },
   reports: {
     status: route('GET', '/v1/status', { ...REPORT, waitsFor: [] }, 'The state of the host, Temporal and the store.'),

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
+import { isStoredId } from '../schema/upload.ts';
 
-/** The time at which a file expires, in milliseconds, and a UUID. */
-const STORED_ID = /^\d{1,16}-[\da-f-]{36}$/;
+export { isStoredId };
 
 /** The store's folder of files and large values. */
 export const FILES = 'uploads';
@@ -17,10 +17,6 @@ export function storeIn(stateDir: string): string {
 /** The values of plugins' `ctx.state`. */
 export function valuesIn(stateDir: string): string {
   return join(stateDir, 'state');
-}
-
-export function isStoredId(id: string): boolean {
-  return STORED_ID.test(id);
 }
 
 /** An id may have come from a caller, so one of any other form has no path. */

@@ -118,7 +118,7 @@ export class TestCall {
       onOutcome(outcome);
     };
     const stub = stubOf(host.stubs, this.#name);
-    if (stub) return attemptStub(clock, stub, served, request, end);
+    if (stub) return attemptStub(this.#parts, stub, served, request, end);
     if (isLocalActivity(target)) return this.#attemptHandler(served, request, end);
     const kind = target.queue === undefined ? 'a workflow, which needs Temporal' : "another worker's";
     return this.#failTest(new Error(`the step ${step} calls ${this.#name}, which is ${kind}; give it a stub`));
@@ -178,7 +178,7 @@ function holdUntil(clock: VirtualClock, deadline: number): () => void {
 
 /** As a pool runs a handler: it is told to stop at its deadline, and is given up then or after its grace. */
 function attemptStub(
-  clock: VirtualClock,
+  { clock, host }: CallParts,
   stub: Stub,
   callee: Callee,
   { input, origin, timeoutMs, graceMs }: CallRequest,
@@ -209,7 +209,12 @@ function attemptStub(
       signal.addEventListener('abort', wake);
       if (sleeps++ === 0) release();
     });
-  const call = new StubCall(callee, origin, { deadline, sleep, onAssertion: (error) => clock.fail(error) });
+  const call = new StubCall(callee, origin, {
+    files: host.parts.files,
+    deadline,
+    sleep,
+    onAssertion: (error) => clock.fail(error),
+  });
   const cancel = (reason: Failure): void => {
     call.abort(reason);
     // A stub that heeds its signal has ended by the next turn.

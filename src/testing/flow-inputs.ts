@@ -1,7 +1,7 @@
 // What a test gives to a flow, decoded as a host decodes what callers send.
 import { bytesOf as jsonBytesOf } from '../app/values.ts';
 import { CallError } from '../common/failure.ts';
-import { isObject, mapMembers } from '../common/json.ts';
+import { isObject } from '../common/json.ts';
 import { childPointer } from '../common/pointer.ts';
 import type { CompiledTrigger } from '../flows/compiler/compile.ts';
 import type { Received } from '../flows/interpreter/environment.ts';
@@ -11,8 +11,8 @@ import { InputDecoder } from '../flows/public/decoder.ts';
 import { unfit } from '../flows/public/file-references.ts';
 import { formSchemaOf } from '../flows/triggers/form/fields.ts';
 import { decodeAnswer } from '../flows/triggers/form/values.ts';
-import type { Upload } from '../plugins/author/uploads.ts';
 import type { Schema } from '../schema/contract.ts';
+import { withUploads } from './files.ts';
 import type { CallParts } from './flow-calls.ts';
 import type { TestHost } from './test-host.ts';
 
@@ -42,7 +42,7 @@ export async function eventOf(trigger: CompiledTrigger, given: unknown, { host, 
   const scheduledAt = new Date(clock.now()).toISOString().replace(/\.\d+/, '');
   const event = kind === 'schedule' || kind === 'timer' ? { scheduledAt, ...(given as object) } : given;
   const read = async (value: unknown): Promise<unknown> =>
-    decoder.read({ as: 'json', bytes: jsonBytesOf(await withUploads(value, host)) });
+    decoder.read({ as: 'json', bytes: jsonBytesOf(await withUploads(value, host.parts.files)) });
   if (kind !== 'socket') return read(event);
 
   const { messages = [], ...opening } = given as { messages?: unknown[] };
@@ -64,28 +64,10 @@ function refusalOf(error: CallError): Received {
 
 /** Reads values as the fields of the form's page. Rejects with a `CallError`. */
 export async function answerTo({ schema }: { schema: Schema }, values: object, host: TestHost): Promise<unknown> {
-  const given = Object.entries((await withUploads(values, host)) as object);
+  const given = Object.entries((await withUploads(values, host.parts.files)) as object);
   const { values: decoded, mistakes } = await decodeAnswer(schema, given);
   if (mistakes.length === 0) return decoded;
   const violations = mistakes.map(({ field, text }) => ({ path: field ? childPointer('', field) : '', message: text }));
   const message = `the form refuses the answer: ${mistakes.map(({ text }) => text).join('; ')}`;
   throw new CallError({ code: 'bad-input', message, violations });
-}
-
-/** Stores each `File` in a value, and puts its upload in its place. */
-async function withUploads(value: unknown, host: TestHost): Promise<unknown> {
-  const uploads = new Map<Blob, Upload | undefined>();
-  const replaced = (member: unknown): unknown => {
-    if (member instanceof Blob) return uploads.set(member, uploads.get(member)).get(member);
-    const isPlain = Array.isArray(member) || (isObject(member) && Object.getPrototypeOf(member) === Object.prototype);
-    return isPlain ? mapMembers(member, replaced) : member;
-  };
-  replaced(value);
-  for (const file of uploads.keys()) uploads.set(file, await upload(file, host));
-  return uploads.size > 0 ? replaced(value) : value;
-}
-
-async function upload(file: Blob & { name?: string }, { parts: { files } }: TestHost): Promise<Upload> {
-  const id = await files.write(new Uint8Array(await file.arrayBuffer()));
-  return { id, name: file.name ?? '', type: file.type || 'application/octet-stream', size: file.size };
 }

@@ -24,6 +24,8 @@ import { type Call, CALL_ENDED, type CallHandle } from '../plugins/threads/pool.
 import type { CallOrigin } from '../plugins/threads/protocol.ts';
 import { argumentsIn } from '../schema/arguments.ts';
 import { DecodeError, type Role } from '../schema/contract.ts';
+import type { FileStore } from '../store/files.ts';
+import { withUploads } from './files.ts';
 import { type Duration, millisecondsOf } from './virtual-clock.ts';
 
 export interface StubContext {
@@ -49,6 +51,7 @@ export interface Callee {
 
 /** Where a stub is called. */
 export interface StubSite {
+  readonly files: FileStore;
   readonly deadline: number;
   /** Rejects with the reason of the signal once that aborts. */
   sleep(ms: number, signal: AbortSignal): Promise<void>;
@@ -119,11 +122,12 @@ export class StubCall {
     if (refusal) throw new Failed(refusal);
     const { signal } = this.#controller;
     // A raw handler, such as a gateway's, deals in bytes only for speed.
-    const output = await stub(contract.raw ? readJson(textOf(input as Uint8Array)) : input, {
+    const given = await stub(contract.raw ? readJson(textOf(input as Uint8Array)) : input, {
       info: { attempt, binding, step, key, metadata, deadline: new Date(this.#site.deadline) },
       signal,
       sleep: (duration) => this.#site.sleep(millisecondsOf(duration), signal),
     });
+    const output = await withUploads(given, this.#site.files);
     return this.#decoding('output', () => codec.writeOutput(contract.raw ? writeJson(output ?? {}) : output));
   }
 
@@ -192,7 +196,11 @@ export class StubbedPlugin extends RunningPlugin {
       return { cancel() {} };
     }
     const { deadline, origin, input } = call;
-    const site: StubSite = { deadline, sleep: (ms, signal) => sleep(ms, undefined, { signal }) };
+    const site: StubSite = {
+      files: this.#parts.files,
+      deadline,
+      sleep: (ms, signal) => sleep(ms, undefined, { signal }),
+    };
     const stubCall = new StubCall({ activity, plugin: this }, origin, site);
     const end = (outcome: Outcome): void => {
       clearTimeout(timer);

@@ -24,7 +24,9 @@ import type { FailedRun } from '../flows/triggers/failure/failed-runs.ts';
 import { keyStartFor } from '../flows/triggers/failure/failure.ts';
 import type { RouteSettings } from '../flows/triggers/route/route.ts';
 import { withoutService } from '../plugins/names.ts';
+import type { Upload } from '../schema/upload.ts';
 import { checkOutcome } from '../workflows/hooks.ts';
+import { readUpload, withUploads } from './files.ts';
 import { stubNameOf } from './flow-calls.ts';
 import { TestEvents } from './flow-events.ts';
 import { eventOf } from './flow-inputs.ts';
@@ -77,7 +79,8 @@ export class TestFlow {
   /** As `riser send`. Rejects with a `CallError` if a host would refuse the event. */
   async send(event: string, key: string | number | bigint, body: unknown = {}): Promise<void> {
     const id = asId(key) ?? refuse('bad-request', 'the key must be a number, or text that is not empty');
-    await this.#project.events.send({ event, key: id, body: new Raw(writeJson(body)) });
+    const json = writeJson(await withUploads(body, this.#project.host.parts.files));
+    await this.#project.events.send({ event, key: id, body: new Raw(json) });
     await this.#project.clock.settle();
   }
 
@@ -95,6 +98,11 @@ export class TestFlow {
   async alongside(flow: string): Promise<TestFlow> {
     await this.#project.activate(flow);
     return new TestFlow(flow, this.#project);
+  }
+
+  /** The bytes of a file that a step, a reply or a result holds. */
+  readUpload(upload: Pick<Upload, 'id'>): Promise<Buffer> {
+    return readUpload(upload, this.#project.host.parts.files);
   }
 
   /** Ends the plugins' threads, for the flows alongside too. Open runs are dropped, with no undo. */

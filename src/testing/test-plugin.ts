@@ -15,6 +15,8 @@ import type { Skipped, TraceContext } from '../plugins/author/index.ts';
 import { buildPlugin } from '../plugins/build/build.ts';
 import { resolveConfig } from '../plugins/config.ts';
 import type { HookRequest } from '../plugins/threads/protocol.ts';
+import type { Upload } from '../schema/upload.ts';
+import { readUpload, withUploads } from './files.ts';
 import { checkStubs, stubOf, type Stubs } from './stubs.ts';
 import { checkOptions, type LogLine, pathOf, TestHost, type TestHostOptions, withConfig } from './test-host.ts';
 import type { TestRun, TestWorkflows } from './test-workflows.ts';
@@ -89,7 +91,7 @@ export class TestPlugin {
       return valueOf({ code: 'unknown-activity', message });
     }
     const request = {
-      input: bytesOf(input, activity),
+      input: bytesOf(await withUploads(input, this.#host.parts.files), activity),
       timeoutMs,
       origin: { ...info, durable: true, heartbeatDetails: heartbeatDetails && JSON.stringify(heartbeatDetails) },
       onHeartbeat: (details = '[]') => onHeartbeat?.(...(JSON.parse(details) as unknown[])),
@@ -125,6 +127,11 @@ export class TestPlugin {
   /** Runs a workflow to its end. Rejects with a `CallError`. */
   async run<Output = unknown>(workflow: string, input?: unknown): Promise<Output> {
     return (await this.start(workflow, input)).result();
+  }
+
+  /** The bytes of a file that a call or a run has given. */
+  readUpload(upload: Pick<Upload, 'id'>): Promise<Buffer> {
+    return readUpload(upload, this.#host.parts.files);
   }
 
   /** Ends the runs, calls and listeners in progress, runs `teardown`, and ends the plugin's threads. */

@@ -10,6 +10,7 @@ import { cancelRun, queryRun, signalRun, startRun } from '../operations/runs/com
 import { RunReader } from '../operations/runs/reader.ts';
 import type { RunDetail } from '../resources/runs.ts';
 import { WorkflowWorker } from '../workflows/worker.ts';
+import { withUploads } from './files.ts';
 
 /** A run that a test has started. */
 export interface TestRun {
@@ -50,13 +51,15 @@ export class TestWorkflows {
   async start(name: string, input: unknown, chosenId: string | undefined): Promise<TestRun> {
     const parts = this.#parts;
     const workflow = parts.registry.workflows.get(name)?.activity;
-    const { id } = await startRun(parts, name, { input: bytesOf(input, workflow), id: chosenId });
+    const given = await withUploads(input, parts.files);
+    const { id } = await startRun(parts, name, { input: bytesOf(given, workflow), id: chosenId });
     this.#started.push(id);
     const argument = (value: unknown): Uint8Array => (value === undefined ? new Uint8Array() : bytesOf(value));
     return {
       id,
       result: async () => valueOf(await parts.temporal.awaitWorkflow(id)),
-      signal: (signal, value) => signalRun(parts, { id }, signal, argument(value)),
+      signal: async (signal, value) =>
+        signalRun(parts, { id }, signal, argument(await withUploads(value, parts.files))),
       query: (query, value) => queryRun(parts, { id }, query, argument(value)) as Promise<never>,
       cancel: () => cancelRun(parts, { id }),
       show: () => new RunReader(parts).detail({ id }),

@@ -1,4 +1,5 @@
 // What is typed into a form arrives, arrives once, and is not shown if it is secret: on a public page and in the console.
+import { readFileSync } from 'node:fs';
 import type { Page } from 'playwright-core';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { createClient } from '../../src/client/index.ts';
@@ -134,6 +135,22 @@ describe('a public form', () => {
 
 describe('a command of the console', () => {
   const unanswered = (page: Page) => shows(page.getByRole('alert'), 'may or may not have taken effect');
+
+  test('uploads a chosen file, and offers one in the output as a download, with a token too', async () => {
+    const page = await open('/activities/Return?tab=try-it');
+    const buffer = Buffer.from('<script>1</script>');
+    await page.getByLabel('File for scan').setInputFiles({ name: '<b>å.html', mimeType: 'text/html', buffer });
+    await expect.poll(() => field(page, 'size').inputValue()).toBe(String(buffer.length));
+    await press(page, 'Call');
+    await shows(card(page, 'Output'), '18 bytes');
+    await inspect(page, 'file');
+    for (const token of ['', 'any']) {
+      await page.evaluate(`sessionStorage.setItem('riser.token', '${token}')`);
+      const [download] = await Promise.all([page.waitForEvent('download'), follow(page, '<b>å.html')]);
+      expect(download.url().startsWith('blob:')).toBe(token !== '');
+      expect(readFileSync(await download.path())).toEqual(buffer);
+    }
+  });
 
   test('calls once for a double click or a double press, and again when that is meant', async () => {
     const page = await open('/activities/Greet?tab=try-it');

@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { cpSync, symlinkSync } from 'node:fs';
 import { ApplicationFailure } from '@temporalio/common';
-import { nonRetryable, retryAfter } from 'riser-host/plugin';
-import { type FlowTestOptions, loadFlow } from 'riser-host/testing';
+import { nonRetryable, retryAfter, type Upload } from 'riser-host/plugin';
+import { type FlowTestOptions, loadFlow, loadPlugin } from 'riser-host/testing';
 import { afterAll, expect, onTestFinished, test } from 'vitest';
 import { plugin, Project, project } from '../support/project.ts';
 
@@ -93,7 +93,8 @@ const files = new Project({
   }),
   ...plugin(
     'desk',
-    `import { readUpload } from 'riser-host/plugin';
+    `import { openUpload, readUpload, saveUpload } from 'riser-host/plugin';
+     export const Copy = ({ files: [file] }) => saveUpload(openUpload(file, { start: 1 }), file);
      export const Echo = (input) => input;
      export const Read = async (file) => ({ name: file.name, text: String(await readUpload(file)) });`,
     { hooks: { Price: { output: CENTS } } },
@@ -237,6 +238,21 @@ test('a File is an upload, and a schedule fires at the virtual time', async () =
   const run = await flow.fire('t', { body: { file: new File(['hello'], 'a.txt') } });
   expect(run.replies).toEqual([{ status: 201, body: { name: 'a.txt', text: 'hello' } }]);
   expect((await (await flow.alongside('nightly')).fire('t')).steps.echo.input).toEqual({ at: '2030-01-31T09:30:00Z' });
+});
+
+test("a stub's File is an upload too, which the test can read", async () => {
+  const flow = await load('upload', { stubs: { Read: () => ({ copy: new Blob(['made']) }) } });
+  const { replies } = await flow.fire('t', { body: { file: new File(['hello'], 'a.txt') } });
+  expect(String(await flow.readUpload((replies[0].body as { copy: Upload }).copy))).toBe('made');
+});
+
+test("a plugin's call takes a File, and the file that it gives can be read", async () => {
+  const desk = await loadPlugin(files.path('plugins/desk'));
+  onTestFinished(() => desk.close());
+  const copy = await desk.call<Upload>('Copy', { files: [new File(['hello'], 'a.txt', { type: 'text/plain' })] });
+  expect(copy).toEqual({ id: expect.any(String), name: 'a.txt', type: 'text/plain', size: 4 });
+  expect(String(await desk.readUpload(copy))).toBe('ello');
+  await expect(desk.readUpload({ id: 'a.txt' })).rejects.toThrow('no file of this test');
 });
 
 test("a socket's messages are a conversation, which goes on after one that fails", async () => {

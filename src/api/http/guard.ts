@@ -51,7 +51,10 @@ export class Guard {
       return { code: 'unauthorized', message: 'send a valid token, as "Authorization: Bearer TOKEN"' };
     }
     if (access === 'call') return undefined;
-    return { code: 'forbidden', message: 'the call token may only list and call activities; this needs RISER_TOKEN' };
+    return {
+      code: 'forbidden',
+      message: 'the call token may only list and call activities, and pass files; this needs RISER_TOKEN',
+    };
   }
 }
 

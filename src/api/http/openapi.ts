@@ -6,6 +6,7 @@ import { pathOf, ROUTES } from '../../resources/routes.ts';
 import type { Schema } from '../../schema/contract.ts';
 import { rebased } from '../../schema/keywords.ts';
 import { SEPARATORS, stemsOf } from '../../schema/types/stems.ts';
+import { UNKNOWN_TYPE, UPLOAD_SCHEMA } from '../../schema/upload.ts';
 
 const PARAMETERS = {
   timeout: parameter('query', 'timeout', 'How long one attempt may take, such as 5s.'),
@@ -87,6 +88,7 @@ export async function openApiDocument(
     paths: Object.fromEntries([
       ...activities.flatMap((activity) => callPaths(activity, stems.get(activity.name)!)),
       ...eventPaths(events),
+      ...filePaths(),
     ]),
     components: {
       schemas: Object.fromEntries([...schemas.flat(), ['Problem', PROBLEM]]) as object,
@@ -139,6 +141,32 @@ function eventPaths(events: readonly string[]): [string, object][] {
       },
     },
   ]);
+}
+
+function filePaths(): [string, object][] {
+  const { upload, download } = ROUTES.files;
+  const bytes = { [UNKNOWN_TYPE]: { schema: { type: 'string', format: 'binary' } } };
+  const labels = [parameter('query', 'name', "The file's name."), parameter('query', 'type', 'Its media type.')];
+  const reference = { description: 'What an input takes.', content: { 'application/json': { schema: UPLOAD_SCHEMA } } };
+  const post = {
+    operationId: 'uploadFile',
+    tags: ['files'],
+    description: upload.summary,
+    parameters: labels,
+    requestBody: { required: true, content: bytes },
+    responses: { 201: reference, default: FAILED },
+  };
+  const get = {
+    operationId: 'downloadFile',
+    tags: ['files'],
+    description: download.summary,
+    parameters: [{ ...parameter('path', 'id', 'From its reference.'), required: true }, ...labels],
+    responses: { 200: { description: 'The bytes.', content: bytes }, default: FAILED },
+  };
+  return [
+    [upload.path, { post }],
+    [download.path, { get }],
+  ];
 }
 
 function component(name: string, schema: Schema = {}): [string, unknown] {

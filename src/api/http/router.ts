@@ -21,6 +21,7 @@ declare module 'fastify' {
   interface FastifyContextConfig {
     /** Default: `operator`. */
     access?: Access;
+    takesFile?: boolean;
   }
 }
 
@@ -31,6 +32,7 @@ const MAX_COMMAND_BYTES = 4 * 1024 * 1024;
 const HANDLERS: { [Name in Exclude<Group, 'direct'>]: () => Promise<{ handlers: Handlers<Name> }> } = {
   host: async () => host,
   flows: async () => flows,
+  files: () => import('../handlers/files.ts'),
   pauses: () => import('../handlers/pauses.ts'),
   reports: () => import('../handlers/reports.ts'),
   runs: () => import('../handlers/runs.ts'),
@@ -54,6 +56,7 @@ export async function createRouter(parts: ApiParts, guard: Guard): Promise<Reque
   // A body is bytes, whatever it claims to be, so that an input in it keeps every digit.
   server.removeAllContentTypeParsers();
   server.addContentTypeParser('*', ({ raw, routeOptions }, _payload, done) => {
+    if (routeOptions.config.takesFile) return done(null);
     const onBody = (body: Buffer, release: Release): void => {
       releases.set(raw, release);
       done(null, withoutByteOrderMark(body));
@@ -92,7 +95,7 @@ function addRoutes(server: FastifyInstance, parts: ApiParts): void {
       server.route({
         method: route.method,
         url: route.path.replace(PARAM, ':$1'),
-        config: { access: route.access },
+        config: { access: route.access, takesFile: route.takesFile },
         bodyLimit: route.takesPayload ? MAX_PAYLOAD_BYTES : MAX_COMMAND_BYTES,
         async handler(request, reply) {
           const handlers = (await load()).handlers as Record<string, Handler>;

@@ -43,7 +43,7 @@ function listenerOf(parts: ApiParts): PortListener {
       const refusal = guard.check(headers, direct.access) ?? (direct.access === 'call' ? portFull : undefined);
       return refusal ? sendFailure(response, refusal) : direct.handler(parts, address, request, response);
     }
-    if (portFull && url.startsWith('/mcp')) sendFailure(response, portFull);
+    if (portFull && /^\/(?:mcp|v1\/files)/.test(url)) sendFailure(response, portFull);
     else if (dropOrigin(request)) serve(request, response, portFull);
     else void route(request, response);
   };

@@ -9,6 +9,7 @@ import type {
   TriggerListing,
   TriggerReference,
 } from '../../resources/flows.ts';
+import { type FileFlags, saveFiles, textWithFiles, withFileOption, withSaveOption } from '../files.ts';
 import { type JsonFlag, toTheSecond, withClient } from '../operator.ts';
 import { counted, heading, indent, paint, plain, print, printJson, problemLines, table } from '../output.ts';
 
@@ -42,7 +43,7 @@ export function addFlowCommands(program: Command): void {
     .command('run <flow>')
     .description('run one trigger of a baked flow with an event of your own')
     .requiredOption('--fire <trigger=json>', `such as post='{"body":{"title":"Hello"}}'`, asFire);
-  withClient(running, run);
+  withClient(withSaveOption(withFileOption(running, 'body.photo')), run);
 }
 
 function asFire(text: string): Fire {
@@ -79,11 +80,17 @@ function setUpLines({ teardown, staleReaders = [] }: Partial<FlowChange>): strin
   return lines.length > 0 ? ['', ...lines] : [];
 }
 
-async function run(client: HostClient, { json, fire }: JsonFlag & { fire: Fire }, flow: string): Promise<void> {
-  const text = await client.flows.fire(flow, fire.trigger, fire.event);
-  const { id, status, replies, result, failure } = readJson(text) as FiredRun;
-  if (failure) process.exitCode = 1;
-  if (json) return print(text);
+async function run(client: HostClient, flags: JsonFlag & FileFlags & { fire: Fire }, flow: string): Promise<void> {
+  const { json, fire } = flags;
+  const text = await client.flows.fire(flow, fire.trigger, await textWithFiles(client, fire.event, flags));
+  const fired = readJson(text) as FiredRun;
+  if (json) print(text);
+  else printRun(fired);
+  if (fired.failure) process.exitCode = 1;
+  else await saveFiles(client, [fired.replies, fired.result], flags);
+}
+
+function printRun({ id, status, replies, result, failure }: FiredRun): void {
   const lines = replies.map(
     ({ status, body, stream }) => `${stream ?? status} ${body === undefined ? '' : writeJson(body)}`,
   );

@@ -16,6 +16,7 @@ import {
 import { ROUTES } from '../../resources/routes.ts';
 import type { OperationListing, WorkflowDetail } from '../../resources/runs.ts';
 import type { Schema } from '../../schema/contract.ts';
+import { type FileFlags, saveFiles, textWithFiles, withFileOption, withSaveOption } from '../files.ts';
 import {
   type Answer,
   bodyOf,
@@ -38,7 +39,7 @@ import { flowLines } from './flows.ts';
 
 type Body = string | Uint8Array;
 
-interface CallFlags extends JsonFlag {
+interface CallFlags extends JsonFlag, FileFlags {
   direct?: boolean;
   timeout?: number;
   priority?: number;
@@ -74,7 +75,7 @@ export function addHostCommands(program: Command): void {
     .option('--timeout <time>', "how long one attempt may take (default: the activity's own)", asMilliseconds)
     .option('--priority <1-5>', "among calls that wait, 1 goes first (default: the activity's own)", asPriority)
     .option('--key <key>', 'an idempotency key: a repeat with the same input gets the first result');
-  withClient(calling, call);
+  withClient(withSaveOption(withFileOption(calling)), call);
 
   const reloading = program
     .command('reload')
@@ -236,12 +237,14 @@ function revisionRow({ revision, recordedAt, version, verdict, acceptedBreak, re
 async function call(client: HostClient, flags: CallFlags, name: string, input = ''): Promise<void> {
   const { json, direct, timeout, priority, key: idempotencyKey } = flags;
   try {
-    const given = await bodyOf(input);
+    const given = await textWithFiles(client, await bodyOf(input), flags);
     const { body, mustUnderstand } = direct ? { body: given } : await forAnyHost(client, name, given);
     const options = { timeout, priority, idempotencyKey, mustUnderstand };
     const output = await client.send(direct ? 'call' : 'run', name, body, options);
     // Every digit is kept.
-    print(writeExactly(readVerbatim(output), 2));
+    const value = readVerbatim(output);
+    print(writeExactly(value, 2));
+    await saveFiles(client, value, flags);
   } catch (error) {
     reportFailure(error, json);
   }

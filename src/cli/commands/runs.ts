@@ -20,6 +20,7 @@ import {
   turnText,
   type WaitListing,
 } from '../../resources/runs.ts';
+import { type FileFlags, saveFiles, withFileOption, withFiles, withSaveOption } from '../files.ts';
 import {
   type Answer,
   factLines,
@@ -76,7 +77,8 @@ export function addRuns(program: Command): void {
   addStart(group);
   const showing = onRun('show', "show a run's input, result, failure, pending attempts and steps");
   onHost(showing.option('--events', 'list every event'), show);
-  onHost(group.command('result').description('wait for a run to end, and print its result').argument('<id>'), result);
+  const waiting = group.command('result <id>').description('wait for a run to end, and print its result');
+  onHost(withSaveOption(waiting), result);
   onHost(onRun('cancel', 'ask a run to stop, which lets it clean up'), (client, which: WhichRun, id) =>
     done(client.runs.cancel(id, which), id, 'Asked to cancel'),
   );
@@ -104,7 +106,7 @@ function addStart(group: Command): void {
     .option('--id <id>', "the run's id: a repeat finds the first run, and starts no second one")
     .option('--timeout <time>', 'the most that the run may take (default: no limit)')
     .option('--wait', 'wait for the run to end, and print its result');
-  onHost(command, start);
+  onHost(withSaveOption(withFileOption(command)), start);
 }
 
 async function done(command: Promise<void>, id: string, what: string): Promise<Answer> {
@@ -133,19 +135,21 @@ async function showWorkflow(client: HostClient, _flags: object, name: string): P
 
 async function start(
   client: HostClient,
-  flags: StartOptions & { input?: string; wait?: boolean },
+  flags: StartOptions & FileFlags & { input?: string; wait?: boolean },
   name: string,
   json?: string,
 ): Promise<Answer> {
   // The id is chosen here, so that it is known even when the host's answer is lost.
-  const { input = json, wait, timeout, id = `${name}-${randomUUID()}` } = flags;
-  const run = await client.workflows.start(name, await inputOf(input), { id, timeout }).catch((error: Error) => {
+  const { input = json, wait = flags.save !== undefined, timeout, id = `${name}-${randomUUID()}` } = flags;
+  const given = await withFiles(client, await inputOf(input), flags);
+  const run = await client.workflows.start(name, given, { id, timeout }).catch((error: Error) => {
     if (error.name === 'ConnectionError')
       error.message += `. If it was there, the run may have started: repeat this with --id ${id}`;
     throw error;
   });
   if (!wait) return { data: run, lines: [`${run.started ? 'Started' : 'Already started:'} ${plain(id)}`] };
   const result = await client.runs.result(id);
+  await saveFiles(client, result, flags);
   return { data: { ...run, result }, lines: jsonLines(result) };
 }
 
@@ -159,8 +163,9 @@ async function list(client: HostClient, filter: RunFilter): Promise<Answer> {
   return { data: page, lines: [...lines, ...moreLines(page.next)] };
 }
 
-async function result(client: HostClient, _flags: object, id: string): Promise<Answer> {
+async function result(client: HostClient, flags: FileFlags, id: string): Promise<Answer> {
   const data = await client.runs.result(id);
+  await saveFiles(client, data, flags);
   return { data, lines: jsonLines(data) };
 }
 

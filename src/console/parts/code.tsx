@@ -2,11 +2,15 @@ import { diffArrays } from 'diff';
 import { Check, Copy } from 'lucide-react';
 import { type ReactNode, useMemo, useState } from 'react';
 import { writeExactly } from '../../common/exact-json.ts';
+import { uploadsIn } from '../../schema/upload.ts';
+import { FileLink } from './files.tsx';
 import { count, counted } from './quantities.tsx';
 
 const LONGEST_SHOWN = 200_000;
 const LONGEST_COLOURED = 20_000;
 const JSON_TOKEN = /("(?:[^"\\]|\\.)*":?|-?\d[\d.eE+-]*|true|false|null)/;
+
+const MOST_FILES = 100;
 
 const CONTEXT_LINES = 4;
 
@@ -43,9 +47,18 @@ export function Code({ text, children }: { text: string; children?: ReactNode })
   );
 }
 
+/** The files that it refers to follow it, as links. */
 export function Json({ value }: { value: unknown }): ReactNode {
   const text = useMemo(() => writeExactly(value, 2), [value]);
-  return <Code text={text}>{text.length > LONGEST_COLOURED ? shortened(text) : coloured(text)}</Code>;
+  const files = useMemo(() => uploadsIn(value).slice(0, MOST_FILES), [value]);
+  return (
+    <>
+      <Code text={text}>{text.length > LONGEST_COLOURED ? shortened(text) : coloured(text)}</Code>
+      {files.map((file) => (
+        <FileLink key={file.id} file={file} />
+      ))}
+    </>
+  );
 }
 
 function shortened(text: string): string {

@@ -45,7 +45,7 @@ export function followLinks(): void {
   document.addEventListener('click', (event) => {
     if (event.button !== 0 || event.metaKey || event.ctrlKey || event.shiftKey || event.altKey) return;
     const link = linkFor(event.target as Element);
-    if (!link?.getAttribute('href')?.startsWith('/') || link.target) return;
+    if (!link?.getAttribute('href')?.startsWith('/') || link.target || link.download) return;
     event.preventDefault();
     navigate(link.href, { replace: link.href === location.href });
   });

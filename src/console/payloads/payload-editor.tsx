@@ -4,9 +4,10 @@ import { writeExactly } from '../../common/exact-json.ts';
 import { fieldOf, isObject } from '../../common/json.ts';
 import { MASK } from '../../common/masking.ts';
 import { childPointer, valueAt } from '../../common/pointer.ts';
+import { ROUTES } from '../../resources/routes.ts';
 import { isMask, maskFrom } from '../../resources/schedules.ts';
 import type { Schema, Violation } from '../../schema/contract.ts';
-import type { ApiError } from '../api.ts';
+import { type ApiError, endpoint, request, useCommand } from '../api.ts';
 import { Switch } from '../parts/controls.tsx';
 import { Control, type ValueProps } from './controls.tsx';
 import { maskPointers, replaceMasks, Secrecy } from './secrecy.ts';
@@ -244,7 +245,30 @@ function Group(
 function Contents(props: FieldProps): ReactNode {
   if (props.shape.branches.length > 0) return <Branches {...props} />;
   if (props.shape.positions.length > 0) return <Positions {...props} />;
+  if (props.shape.isFile) return <FileMembers {...props} />;
   return props.shape.type === 'object' ? <Members {...props} /> : <Items {...props} />;
+}
+
+/** Choosing a file uploads it, and fills in its reference. The form cannot be sent meanwhile. */
+function FileMembers(props: FieldProps): ReactNode {
+  const uploading = useCommand(
+    (file: File) => request(endpoint(ROUTES.files.upload, {}, { name: file.name }), { body: file }),
+    props.onChange,
+  );
+  return (
+    <>
+      <input
+        type="file"
+        aria-label={`File for ${props.name}`}
+        ref={(element) => element?.setCustomValidity(uploading.isPending ? 'The file is still being uploaded.' : '')}
+        onClick={(event) => uploading.isPending && event.preventDefault()}
+        onChange={({ target }) => target.files?.[0] && uploading.mutate(target.files[0])}
+      />
+      {uploading.isPending && <small role="status">Uploading…</small>}
+      {uploading.error && <small className="alarming">{uploading.error.message}</small>}
+      <Members {...props} />
+    </>
+  );
 }
 
 /** A field that already has its only possible value, such as the tag of a branch, is not asked for. */

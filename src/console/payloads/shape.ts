@@ -8,6 +8,7 @@ import type { Keywords } from '../../schema/keywords.ts';
 import { unionsOf } from '../../schema/model/document.ts';
 import { type Model, modelOf } from '../../schema/model/model.ts';
 import { distinctTypes, type SchemaNode } from '../../schema/model/node.ts';
+import { UPLOAD_SCHEMA } from '../../schema/upload.ts';
 
 const CHOICES_SHOWN = 12;
 
@@ -81,6 +82,13 @@ export class Shape {
   /** Its one type, if it has just one. */
   get type(): string | undefined {
     return this.types.length === 1 ? this.types[0] : undefined;
+  }
+
+  /** Whether it takes a reference to a file: an object with a file's fields and no others. */
+  get isFile(): boolean {
+    const names = this.type === 'object' ? this.members.map(({ name }) => name) : [];
+    const { required: fields } = UPLOAD_SCHEMA;
+    return names.length === fields.length && fields.every((name) => names.includes(name));
   }
 
   get description(): string | undefined {

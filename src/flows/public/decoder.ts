@@ -12,6 +12,7 @@ import { compileDecoder, type Decoder } from '../../schema/decoder.ts';
 import { modelOf } from '../../schema/model/model.ts';
 import type { SchemaNode } from '../../schema/model/node.ts';
 import { patternCostOf } from '../../schema/strings.ts';
+import type { Store } from '../../store/store.ts';
 import { bytesOf, jsonOf, parseValue, Raw, textOf } from '../json.ts';
 import { heldAs, LARGE_BYTES } from '../runs/large-values.ts';
 import { UncheckedBody } from '../runs/unrecorded/unchecked-body.ts';
@@ -20,9 +21,11 @@ import {
   type FilePlace,
   type InputName,
   mayHoldReference,
+  type PossibleFiles,
+  possibleFilesIn,
+  refuseStored,
   unfit,
   withOwnUploads,
-  writtenReferenceIn,
 } from './file-references.ts';
 
 /** A field of a form or of a query: text, or an upload. */
@@ -47,8 +50,8 @@ export type Sent =
 export interface InputSpec {
   readonly part: InputName;
   readonly schema: Schema | undefined;
-  /** The folder of uploads. With it, a reference to a file that the caller wrote is refused. */
-  readonly store?: string;
+  /** A reference to a file that the caller wrote is refused. The decoder then needs the store. */
+  readonly refusesReferences?: boolean;
   readonly filePlaces?: readonly FilePlace[];
   readonly maxContainers?: number;
   /** A field that the schema would drop is refused. */
@@ -88,6 +91,9 @@ export class InputDecoder {
   readonly node: SchemaNode | undefined;
   readonly #decoder: Decoder | undefined;
   readonly #spec: InputSpec;
+  readonly #store: Store | undefined;
+  /** Of the value that was read last. */
+  #possibleFiles: PossibleFiles | undefined;
   readonly #id = ++lastId;
   readonly #patterns: keyof typeof MAX_INLINE_BYTES;
   readonly #dropped: Violation[] = [];
@@ -97,23 +103,27 @@ export class InputDecoder {
   readonly #schemaText = lazy(() => this.#decoder && JSON.stringify(this.#spec.schema));
   readonly #onParse = (): void => void (this.#isValueNeeded = true);
 
-  constructor(spec: InputSpec) {
+  constructor(spec: InputSpec, store?: Store) {
     const { schema, isStrict } = spec;
     const refuse = (path: string): number =>
       this.#dropped.push({ path, message: 'is not a field that the trigger fires with' });
     const options = { role: 'input', relay: false, onDropped: isStrict ? refuse : undefined } as const;
     this.#spec = spec;
+    this.#store = store;
     this.#patterns = patternCostOf(schema);
     this.node = schema === undefined ? undefined : modelOf(schema).root;
     this.#decoder = schema === undefined ? undefined : compileDecoder(schema, options);
   }
 
-  /** Gives the value if decoding is quick, and else a promise of it from a helper thread. Either fails with a `CallError` for what does not fit. */
+  /** Gives the value if decoding is quick, and a promise of it if it needs a helper thread or the store. Either fails with a `CallError` for what does not fit. */
   read(sent: Sent): unknown {
     const size = 'bytes' in sent ? sent.bytes.length : sizeOfFields(sent);
     // A form in another charset is decoded a field at a time, which is several times slower.
     const isSlow = 'bytes' in sent && sent.charset !== undefined && size > MAX_INLINE_BYTES.linear && mayBeForm(sent);
-    return size <= MAX_INLINE_BYTES[this.#patterns] && !isSlow ? this.readHere(sent) : this.#readInThread(sent, size);
+    if (size > MAX_INLINE_BYTES[this.#patterns] || isSlow) return this.#readInThread(sent, size);
+    const value = this.readHere(sent);
+    const possible = this.takePossibleFiles();
+    return possible ? refuseStored(this.#spec.part, possible, this.#store!).then(() => value) : value;
   }
 
   /** Leaves a JSON body in UTF-8 to a plugin's thread. Undefined if that gains nothing, or only `read` can check it. */
@@ -131,8 +141,16 @@ export class InputDecoder {
     });
   }
 
+  /** What the store must be asked about, after `readHere`. */
+  takePossibleFiles(): PossibleFiles | undefined {
+    const possible = this.#possibleFiles;
+    this.#possibleFiles = undefined;
+    return possible;
+  }
+
   /** Decodes on the calling thread, however long that takes. */
   readHere(sent: Sent): unknown {
+    this.#possibleFiles = undefined;
     const { filePlaces } = this.#spec;
     return filePlaces?.length ? withOwnUploads(filePlaces, uploadsIn(sent), () => this.#read(sent)) : this.#read(sent);
   }
@@ -140,7 +158,8 @@ export class InputDecoder {
   async #readInThread(sent: Sent, size: number): Promise<unknown> {
     const pool = this.#patterns === 'unbounded' && size <= LARGE_BYTES ? 'patterns' : poolForBytes(size);
     try {
-      const json = await inThread(pool, 'readAsJson', this.#id, this.#spec, sent);
+      const { json, possible } = await inThread(pool, 'readAsJson', this.#id, this.#spec, sent);
+      if (possible) await refuseStored(this.#spec.part, possible, this.#store!);
       return json ? heldAs(json) : new Raw((sent as Extract<Sent, { bytes: unknown }>).bytes);
     } catch (error) {
       if (!(error instanceof HelperDeadline)) throw error;
@@ -231,23 +250,25 @@ export class InputDecoder {
   }
 
   #refuseReferences(value: unknown, uploads: readonly string[]): void {
-    const { store, part } = this.#spec;
-    const violation = store !== undefined && writtenReferenceIn(value, store, uploads);
-    if (violation) throw unfit(part, [violation]);
+    const { refusesReferences, part } = this.#spec;
+    if (refusesReferences) this.#possibleFiles = possibleFilesIn(part, value, uploads);
   }
 }
 
 /**
- * Runs in a helper thread. Gives the value's JSON, or undefined if that is the bytes that were sent. Escapes and
+ * Runs in a helper thread. Gives the value's JSON, or none if that is the bytes that were sent. Escapes and
  * defaults may not multiply its size.
  */
-export function readAsJson(id: number, spec: InputSpec, sent: Sent): Uint8Array | undefined {
+export function readAsJson(id: number, spec: InputSpec, sent: Sent): { json?: Uint8Array; possible?: PossibleFiles } {
   if (decoders.size >= MAX_DECODERS) decoders.clear();
-  const value = remember(decoders, id, () => new InputDecoder(spec)).readHere(sent);
+  const decoder = remember(decoders, id, () => new InputDecoder(spec));
+  const value = decoder.readHere(sent);
+  const possible = decoder.takePossibleFiles();
   const sentBytes = 'bytes' in sent ? sent.bytes : undefined;
-  if (value instanceof Raw && value.json === sentBytes) return undefined;
+  if (value instanceof Raw && value.json === sentBytes) return { possible };
   const json = jsonOf(value);
-  if (json.length <= Math.max(2 * MAX_PAYLOAD_BYTES, 2 * (sentBytes?.length ?? 0))) return bytesOf(json);
+  if (json.length <= Math.max(2 * MAX_PAYLOAD_BYTES, 2 * (sentBytes?.length ?? 0)))
+    return { json: bytesOf(json), possible };
   throw new CallError({ code: 'too-large', message: `the ${spec.part} comes to ${formatBytes(json.length)} as JSON` });
 }
 

@@ -1,14 +1,14 @@
 // To a step, a file is `{ id, name, type, size }`. A caller who could write that would have a handler read any file of
 // the store whose id they know, or believe a size of their choosing. So no part of a request may hold such an object,
 // whatever its schema allows.
-import { existsSync } from 'node:fs';
-import { join } from 'node:path';
+import pLimit from 'p-limit';
 import { CallError } from '../../common/failure.ts';
 import { getOwn, isObject } from '../../common/json.ts';
 import { childPointer } from '../../common/pointer.ts';
-import type { Upload } from '../../plugins/author/uploads.ts';
 import { DecodeError, type Schema, type Violation } from '../../schema/contract.ts';
-import { isStoredId } from '../../store/paths.ts';
+import { isStoredId, type Upload, UPLOAD_SCHEMA } from '../../schema/upload.ts';
+import { FILES, fileKeyOf } from '../../store/paths.ts';
+import type { Store } from '../../store/store.ts';
 
 export type InputName = 'input' | 'body' | 'query' | 'message' | 'event';
 
@@ -20,6 +20,13 @@ export interface FilePlace {
   readonly isList: boolean;
 }
 
+/** The ids in a value that may be those of files, each with the path of an object that has it. */
+export type PossibleFiles = Map<string, string>;
+
+/** For more ids than this the store is listed, so that a caller cannot choose how many requests it gets. */
+const MAX_LOOKUPS = 1000;
+const LOOKUPS_AT_ONCE = 16;
+
 const IN_A_FORM = 'must be a file, sent as one part of a multipart/form-data request';
 const AS_THE_BODY = 'must be a file, and the request has no body';
 const WRITTEN_REFERENCE = 'is a reference to a file, which only the host may write; send the file itself';
@@ -29,13 +36,6 @@ const ID = new RegExp(`\\d-${[8, 4, 4, 4].map((length) => `${'[\\da-f]'.repeat(l
 /** An escape that could hide one of an id's characters. */
 const ESCAPE = /\\u00(?:2[dD]|3\d|6[1-6])/;
 
-const TEXT = { type: 'string' };
-const UPLOAD = {
-  type: 'object',
-  required: ['id', 'name', 'type', 'size'],
-  properties: { id: TEXT, name: TEXT, type: TEXT, size: { type: 'integer' } },
-};
-
 /** Whether this is how OpenAPI declares a file. */
 export function isFile(schema: unknown): boolean {
   return isObject(schema) && schema.format === 'binary';
@@ -43,11 +43,11 @@ export function isFile(schema: unknown): boolean {
 
 /** A body's schema as steps see it: a file, be it the body, a property or an item of one, is a reference to an upload. */
 export function withUploads(schema: Schema): Schema {
-  if (isFile(schema)) return UPLOAD;
+  if (isFile(schema)) return UPLOAD_SCHEMA;
   if (!isObject(schema) || !isObject(schema.properties)) return schema;
   const properties = Object.entries(schema.properties).map(([name, field]) => {
-    if (isObject(field) && isFile(field.items)) return [name, { ...field, items: UPLOAD }];
-    return [name, isFile(field) ? UPLOAD : field];
+    if (isObject(field) && isFile(field.items)) return [name, { ...field, items: UPLOAD_SCHEMA }];
+    return [name, isFile(field) ? UPLOAD_SCHEMA : field];
   });
   return { ...schema, properties: Object.fromEntries(properties) as unknown };
 }
@@ -112,28 +112,54 @@ function notAFile(path: string): Violation {
   return { path, message: path === '' ? AS_THE_BODY : IN_A_FORM };
 }
 
-/** A quick test that spares nearly every JSON text the walk of `writtenReferenceIn`. */
+/** A quick test that spares nearly every JSON text the walk of `possibleFilesIn`. */
 export function mayHoldReference(text: string): boolean {
   return ID.test(text) || (text.includes('\\u00') && ESCAPE.test(text));
 }
 
 /**
- * The first object in a value that stands for a file, other than the request's own `uploads`. A time and a UUID make a
- * common id, so one counts only if the store has the file or the object has all the fields of a reference.
+ * Throws for an object that has all the fields of a reference, and is not one of the request's own `uploads`. A time and
+ * a UUID make a common id, so any other object counts only if the store has the file, which `refuseStored` asks.
  */
-export function writtenReferenceIn(value: unknown, store: string, uploads: readonly string[]): Violation | undefined {
+export function possibleFilesIn(
+  part: InputName,
+  value: unknown,
+  uploads: readonly string[],
+): PossibleFiles | undefined {
+  let found: PossibleFiles | undefined;
   const members: [unknown, string][] = [[value, '']];
   for (const [member, path] of members) {
     if (typeof member !== 'object' || member === null) continue;
     if (isObject(member) && typeof member.id === 'string' && isStoredId(member.id) && !uploads.includes(member.id)) {
-      const isWhole = 'name' in member && 'type' in member && 'size' in member;
-      if (isWhole || existsSync(join(store, member.id))) return { path, message: WRITTEN_REFERENCE };
+      if ('name' in member && 'type' in member && 'size' in member) throw writtenReference(part, path);
+      (found ??= new Map()).set(member.id, path);
     }
     for (const [key, inner] of Object.entries(member)) {
       if (typeof inner === 'object') members.push([inner, childPointer(path, key)]);
     }
   }
-  return undefined;
+  return found;
+}
+
+export async function refuseStored(part: InputName, possible: PossibleFiles, store: Store): Promise<void> {
+  if (possible.size > MAX_LOOKUPS) {
+    for await (const { key } of store.list(FILES)) {
+      const path = possible.get(key.slice(FILES.length + 1));
+      if (path !== undefined) throw writtenReference(part, path);
+    }
+    return;
+  }
+  const limit = pLimit(LOOKUPS_AT_ONCE);
+  const lookups = [...possible].map(([id, path]) =>
+    limit(async () => {
+      if (await store.stat(fileKeyOf(id))) throw writtenReference(part, path);
+    }),
+  );
+  await Promise.all(lookups).finally(() => limit.clearQueue());
+}
+
+function writtenReference(part: InputName, path: string): CallError {
+  return unfit(part, [{ path, message: WRITTEN_REFERENCE }]);
 }
 
 export function unfit(part: InputName, violations: readonly Violation[]): CallError {

@@ -119,8 +119,14 @@ export function rawBody(request: IncomingMessage, limit: number, read = readBody
 /** What a public caller is told of a run that could not be started. Only a passing failure is retryable. */
 export function notStarted({ code, retryable, retryAfterMs = 1000 }: Partial<CallError>): Failure {
   if (!code || !retryable) return HOST_FAULT;
-  if (code === STORAGE_FULL.code) return { ...STORAGE_FULL, message: 'the store cannot take the request' };
+  if (code === STORAGE_FULL.code) return forStrangers({ ...STORAGE_FULL, retryAfterMs });
   return { ...UNAVAILABLE, code: code === 'outcome-unknown' ? UNAVAILABLE.code : code, retryAfterMs };
+}
+
+/** A fault of the store names it, which is for the log. */
+export function forStrangers({ code, message, retryAfterMs, violations }: Failure): Failure {
+  if (code === STORAGE_FULL.code) return { code, message: 'the store cannot take the request', retryAfterMs };
+  return { code, message, retryAfterMs, violations: violations?.length ? violations : undefined };
 }
 
 /** Answers with an RFC 9457 problem. Anyone may call, so the message must hold nothing internal. */

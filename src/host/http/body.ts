@@ -1,8 +1,9 @@
 // Reads and writes bodies on Node's own HTTP server, for the operator's port and the public one. These functions take
 // callbacks: on Node 20 Temporal's SDK turns on async hooks, which make every promise costly.
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import { PassThrough, type Readable } from 'node:stream';
 import { FREE_BYTES, NO_ROOM, NOTHING_HELD, type Release } from '../../common/byte-budget.ts';
-import { type Failure, type ProblemDetails, toProblemDetails } from '../../common/failure.ts';
+import { CallError, type Failure, type ProblemDetails, toProblemDetails } from '../../common/failure.ts';
 import { soon } from '../../common/soon.ts';
 import { inputTooLarge } from '../dispatcher.ts';
 import { bytesFor } from './connections.ts';
@@ -120,6 +121,20 @@ export function watchBody(
   });
   request.on('end', () => size <= limit && onEnd?.());
   request.on('error', () => size <= limit && !request.readableEnded && onFailure(CALLER_LEFT));
+}
+
+/** A request's body as a stream that fails at the limit, without closing the connection that the refusal needs. */
+export function limited(request: IncomingMessage, limit: number): Readable {
+  // It may fail before anything reads it.
+  const body = new PassThrough().on('error', () => {});
+  const fail = (failure: Failure): void => void body.destroy(new CallError(failure));
+  const refusal = encodingRefusal(request);
+  if (refusal) fail(refusal);
+  else watchBody(request, limit, fail);
+  // Reading it would invite a caller who waits for 100 Continue to send it.
+  if (body.destroyed) return body;
+  body.on('close', () => request.unpipe(body).resume());
+  return request.pipe(body);
 }
 
 /** Answers with JSON, unless `headers` name another type. */

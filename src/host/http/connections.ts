@@ -1,7 +1,7 @@
 // Bounds the connections of one HTTP port, and closes those that hold memory without moving.
 //
 // This adds no work to a request: a timer checks what every connection is doing, a few times a second. The check rests
-// on two fields that Node does not document, which only this file reads.
+// on three fields that Node does not document, which only this file reads.
 //
 // Time is counted in checks, so a delay of the host's own is not blamed on a caller.
 import type { IncomingMessage, Server, ServerResponse } from 'node:http';
@@ -18,6 +18,9 @@ const PROGRESS_BYTES = 16 * 1024;
 /** For how many checks a connection may make no progress: usually, and while others need the memory that it holds. */
 const STALL_LIMITS = { usual: 120, sender: 20, reader: 12, readerFarOver: 2 };
 
+/** A body has two minutes, and one more check for each `PROGRESS_BYTES` that come. So a large file needs 64 kB a second. */
+const BODY_CHECKS = 480;
+
 /** Unsent answers are far over the budget at this many times its size. */
 const FAR_OVER = 2;
 
@@ -27,6 +30,7 @@ const RESERVE = 1 / 4;
 interface ServedSocket extends Socket {
   /** The answer that is owed on it. */
   readonly _httpMessage?: ServerResponse | null;
+  readonly parser?: { readonly incoming?: IncomingMessage | null } | null;
   readonly _handle?: { readonly bytesWritten: number; readonly writeQueueSize: number } | null;
 }
 
@@ -37,6 +41,8 @@ interface Watch {
   /** The bytes that it had moved when it last made progress. */
   movedBytes: number;
   stalledChecks: number;
+  /** The request whose body is coming, the bytes that had been read before, and the checks that it has had. */
+  body?: { readonly request: IncomingMessage; readonly readBefore: number; checks: number };
   readonly serial: number;
   /** The phase of a WebSocket, which has no request to read it from. */
   upgraded?: 'working' | 'receiving';
@@ -130,6 +136,10 @@ export class Connections {
           : STALL_LIMITS.usual;
 
     for (const [socket, watch] of this.#open) {
+      if (isBodyLate(socket, watch)) {
+        this.#close(socket, 'stalls');
+        continue;
+      }
       const phase = phaseOf(socket, watch);
       const moved = phase === 'sending' ? sentOn(socket) : socket.bytesRead;
       if (phase !== watch.phase || moved - watch.movedBytes >= PROGRESS_BYTES) {
@@ -163,6 +173,17 @@ function phaseOf(socket: ServedSocket, { upgraded }: Watch): Phase {
   const request = socket._httpMessage?.req;
   if (!request) return upgraded ?? 'idle';
   return !request.complete && request.readableFlowing ? 'receiving' : 'working';
+}
+
+/** It holds also for the rest of a body that has been refused. */
+function isBodyLate(socket: ServedSocket, watch: Watch): boolean {
+  const request = socket.parser?.incoming;
+  if (!request || request.complete) {
+    watch.body = undefined;
+    return false;
+  }
+  if (watch.body?.request !== request) watch.body = { request, readBefore: socket.bytesRead, checks: 0 };
+  return ++watch.body.checks > BODY_CHECKS + (socket.bytesRead - watch.body.readBefore) / PROGRESS_BYTES;
 }
 
 /** Unlike a socket's own counts, this moves in the middle of one large write. */

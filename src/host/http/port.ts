@@ -6,8 +6,8 @@ import { http } from '../../common/node-http.ts';
 import { BATCH_CALLS } from '../../plugins/threads/protocol.ts';
 import { Connections, type PortBudget } from './connections.ts';
 
-/** How long a caller may take to send its request. Waiting for the answer has no such limit. */
-const REQUEST_MS = 120_000;
+/** How long a caller may take to send the head of its request. `Connections` limits the time for a body, by its size. */
+const HEAD_MS = 60_000;
 
 /** Longer than the minute for which load balancers keep an idle connection. */
 const KEEP_ALIVE_MS = 72_000;
@@ -39,7 +39,7 @@ export async function openPort(
   listener: PortListener,
   { webSockets = false, ...budget }: PortBudget & { webSockets?: boolean },
 ): Promise<HttpServer> {
-  const limits = { requestTimeout: REQUEST_MS, keepAliveTimeout: KEEP_ALIVE_MS };
+  const limits = { headersTimeout: HEAD_MS, requestTimeout: 0, keepAliveTimeout: KEEP_ALIVE_MS };
   const options = { ...limits, IncomingMessage: webSockets ? UpgradableRequest : undefined };
   const answer: RequestListener = (request, response) => {
     const { isFull } = connections;

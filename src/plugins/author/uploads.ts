@@ -1,15 +1,8 @@
 import type { Readable } from 'node:stream';
+import type { Upload } from '../../schema/upload.ts';
 import { nonRetryable } from './errors.ts';
 
-/** A file in the store: one that a caller sent, or that a handler saved. In a schema it is `{ $ref: 'riser:upload' }`. */
-export interface Upload {
-  readonly id: string;
-  /** The name and the type are the caller's word, so trust neither. */
-  readonly name: string;
-  readonly type: string;
-  /** In bytes. */
-  readonly size: number;
-}
+export type { Upload };
 
 /** Text is saved as UTF-8. Node's streams and the web's are async iterables. */
 export type UploadContent =

@@ -14,6 +14,7 @@ const CODE = `
     return { noted: input.tag };
   }
   export { note as Book, note as Greet, note as Store };
+  export const Return = (input) => input;
 `;
 
 const WORKFLOWS = `
@@ -25,6 +26,7 @@ const greeting = record({ tag: text, name: text });
 
 const activities = {
   Greet: { input: greeting },
+  Return: { input: record({ scan: { $ref: 'riser:upload' } }, { required: ['scan'] }) },
   Book: {
     input: record({
       tag: text,

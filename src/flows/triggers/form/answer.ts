@@ -4,17 +4,16 @@
 // carries both sealed, and sends them back. Whoever has the link can seal anything, so a kept file counts only with the
 // digest of its content: nobody can name a stored file that they could not have uploaded themselves.
 import { createCipheriv, createDecipheriv, createHash, hash, randomBytes } from 'node:crypto';
-import { createReadStream } from 'node:fs';
 import type { IncomingMessage } from 'node:http';
 import * as z from 'zod';
 import type { Release } from '../../../common/byte-budget.ts';
 import { CallError } from '../../../common/failure.ts';
+import { limited } from '../../../host/http/body.ts';
 import { bytesFor } from '../../../host/http/connections.ts';
 import type { Upload } from '../../../plugins/author/uploads.ts';
 import type { FileStore } from '../../../store/files.ts';
-import { storedPath } from '../../../store/paths.ts';
 import { rawBody } from '../../public/requests.ts';
-import { kindOf, limited, Uploads } from '../route/body.ts';
+import { kindOf, Uploads } from '../route/body.ts';
 
 /** The fields that a page has besides those of its schema. */
 export const OWN_FIELDS = {
@@ -41,7 +40,7 @@ const keptEntries = z.array(z.tuple([z.string(), z.union([z.string(), keptFile])
 type SentFile = z.output<typeof keptFile>;
 type Entry = readonly [name: string, value: string | SentFile];
 
-export type AnswerStore = Pick<FileStore, 'dir' | 'write' | 'remove'>;
+export type AnswerStore = Pick<FileStore, 'open' | 'write' | 'remove'>;
 
 export interface Reading {
   /** The secret part of the form's link. Every host has it, and the page does not. */
@@ -195,9 +194,9 @@ export class Answer {
   /** Whether a kept file is what it says it is, and there is room for it. */
   async #isStored(field: string, { id, size, digest }: SentFile): Promise<boolean> {
     const fits = size >= 0 && size <= this.#room;
-    const path = fits && this.lostFiles.get(field) !== 'expired' && storedPath(this.#store.dir, id);
+    const mayBeKept = fits && this.lostFiles.get(field) !== 'expired';
     if (fits) this.#room -= size;
-    if (path && (await digestOf(path, size).catch(() => undefined)) === digest) return true;
+    if (mayBeKept && (await digestOf(this.#store, id, size)) === digest) return true;
     this.lostFiles.set(field, fits ? 'expired' : 'too-large');
     return false;
   }
@@ -234,10 +233,11 @@ function sizeOfText(entries: readonly Entry[]): number {
   );
 }
 
-/** Undefined for a file of another size. */
-async function digestOf(path: string, size: number): Promise<string | undefined> {
+/** Undefined for a file that is not there, or has another size. */
+async function digestOf(store: AnswerStore, id: string, size: number): Promise<string | undefined> {
+  const file = await store.open(id);
+  if (file?.size !== size) return void file?.content.destroy();
   const digest = createHash('sha256');
-  const content = createReadStream(path, { end: size });
-  for await (const chunk of content) digest.update(chunk as Buffer);
-  return content.bytesRead === size ? digest.digest('base64url') : undefined;
+  for await (const chunk of file.content) digest.update(chunk as Buffer);
+  return digest.digest('base64url');
 }

@@ -1,10 +1,10 @@
 import type { IncomingMessage } from 'node:http';
-import { PassThrough, Readable } from 'node:stream';
+import { Readable } from 'node:stream';
 import { finished } from 'node:stream/promises';
 import { type ByteBudget, NO_ROOM, NOTHING_HELD, type Release } from '../../../common/byte-budget.ts';
 import { charsetOf } from '../../../common/charsets.ts';
-import { CallError, type Failure } from '../../../common/failure.ts';
-import { encodingRefusal, hasBody, NO_BODY, readBody, watchBody } from '../../../host/http/body.ts';
+import { CallError } from '../../../common/failure.ts';
+import { hasBody, limited, NO_BODY, readBody } from '../../../host/http/body.ts';
 import { bytesFor } from '../../../host/http/connections.ts';
 import type { Upload } from '../../../plugins/author/uploads.ts';
 import type { Schema } from '../../../schema/contract.ts';
@@ -193,18 +193,4 @@ async function* counted(chunks: AsyncIterable<Buffer>, count: (bytes: number) =>
     count(chunk.length);
     yield chunk;
   }
-}
-
-/** A request's body as a stream that fails at the limit, without closing the connection that the refusal needs. */
-export function limited(request: IncomingMessage, limit: number): Readable {
-  // It may fail before anything reads it.
-  const body = new PassThrough().on('error', () => {});
-  const fail = (failure: Failure): void => void body.destroy(new CallError(failure));
-  const refusal = encodingRefusal(request);
-  if (refusal) fail(refusal);
-  else watchBody(request, limit, fail);
-  // Reading it would invite a caller who waits for 100 Continue to send it.
-  if (body.destroyed) return body;
-  body.on('close', () => request.unpipe(body).resume());
-  return request.pipe(body);
 }

@@ -2,11 +2,12 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { CallError, Failure } from '../../../common/failure.ts';
 import { InFlight } from '../../../common/in-flight.ts';
 import { sendBody } from '../../../host/http/body.ts';
+import { sendFile } from '../../../host/http/files.ts';
 import { isJsonType, type Reply, type ReplyHead } from '../../interpreter/environment.ts';
 import type { Ending } from '../../interpreter/run.ts';
 import { asString, bytesOf, jsonOf } from '../../json.ts';
 import { codeOf, expressionsIn, type Plan, repliesIn, type StreamKind, valuesIn } from '../../plan.ts';
-import { fileFailure, type FileParts, isUpload, openReplyFile, sendFile } from '../../public/reply-files.ts';
+import { fileFailure, type FileParts, isUploadBody, replyFileOf } from '../../public/reply-files.ts';
 import { notStarted, refuse } from '../../public/requests.ts';
 import type { Caller, RunHandle, Watcher } from '../../runs/handle.ts';
 import { LARGE_BYTES } from '../../runs/large-values.ts';
@@ -144,7 +145,7 @@ export class Exchange implements Caller, Watcher {
     let opening: Promise<void> | undefined;
     if (status === 204 || status === 304) this.#response.writeHead(status, headers).end();
     else if (body === undefined) this.#response.writeHead(status, { ...headers, 'content-length': 0 }).end();
-    else if (head.isFile || (!isJson && text === undefined && isUpload(body)))
+    else if (head.isFile || (!isJson && text === undefined && isUploadBody(body)))
       opening = this.#answerWithFile(head, body);
     else sendBody(this.#response, status, bytesOf(text ?? jsonOf(body)), headers);
     this.#isOver = true;
@@ -155,7 +156,7 @@ export class Exchange implements Caller, Watcher {
   /** The run waits until the file is open, and not for the caller to read it. */
   async #answerWithFile(head: ReplyHead, body: unknown): Promise<void> {
     try {
-      sendFile(this.#response, head, await openReplyFile(body, this.#parts.files));
+      await sendFile(this.#response, head, await replyFileOf(body, this.#parts.files));
     } catch (error) {
       this.#hasFailed = true;
       refuse(this.#response, fileFailure(error, this.#parts, this.#run?.id), this.#run?.id);

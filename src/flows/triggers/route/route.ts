@@ -13,6 +13,7 @@ import {
   answerPreflight,
   type BufferedBody,
   corsFormat,
+  forStrangers,
   headerFilter,
   HOST_FAULT,
   paramsReader,
@@ -155,9 +156,8 @@ async function prepare(
 
   function refuseFor({ response }: RoutedRequest, error: unknown): void {
     if (error instanceof CallError) {
-      const { code, message, retryAfterMs } = error;
-      const violations = error.violations.length > 0 ? error.violations : undefined;
-      return refuse(response, { code, message, retryAfterMs, violations });
+      if (error.code === 'storage-unavailable') services.log.warn({ flow }, 'a request was refused: %s', error.message);
+      return refuse(response, forStrangers(error));
     }
     services.log.error({ flow, err: error }, 'a request failed');
     refuse(response, HOST_FAULT);

@@ -6,7 +6,8 @@ import { NO_BODY } from '../../../host/http/body.ts';
 import type { Received, Reply } from '../../interpreter/environment.ts';
 import { asString, jsonOf, Raw } from '../../json.ts';
 import type { InputDecoder } from '../../public/decoder.ts';
-import { fileFailure, type FileParts, openReplyFile } from '../../public/reply-files.ts';
+import { fileFailure, type FileParts, replyFileOf } from '../../public/reply-files.ts';
+import { forStrangers } from '../../public/requests.ts';
 import type { Caller, RunHandle } from '../../runs/handle.ts';
 import { LARGE_BYTES } from '../../runs/large-values.ts';
 import { MessageBudget } from './message-budget.ts';
@@ -170,7 +171,7 @@ export class SocketConnection implements Caller {
     const send = (part: Uint8Array, fin: boolean): Promise<unknown> =>
       new Promise((resolve) => this.#client.send(part, { binary: true, fin }, resolve));
     try {
-      const { size, content } = await openReplyFile(body, this.#parts.files);
+      const { size, content } = await (await replyFileOf(body, this.#parts.files)).open();
       let left = size;
       for await (const part of content as AsyncIterable<Uint8Array>) {
         const error = part.length > 0 && (await send(part, (left -= part.length) === 0));
@@ -216,9 +217,9 @@ export class SocketConnection implements Caller {
     );
   }
 
-  #refuseFor({ code, message, retryable, violations }: CallError): Received | undefined {
-    const refusal = { code, message, violations: violations?.length ? violations : undefined };
-    return this.#refuseMessage(retryable ? CLOSE.later : CLOSE.unfit, refusal);
+  #refuseFor(error: CallError): Received | undefined {
+    const { code, message, violations } = forStrangers(error);
+    return this.#refuseMessage(error.retryable ? CLOSE.later : CLOSE.unfit, { code, message, violations });
   }
 
   /** The run sends a refusal, so that it stands in order among the replies and waits for a client that does not read. */

@@ -10,6 +10,7 @@ import { checkAudience, guardOf } from '../../public/auth.ts';
 import { isFile } from '../../public/file-references.ts';
 import {
   headerFilter,
+  forStrangers,
   HOST_FAULT,
   paramsReader,
   pathFormat,
@@ -147,7 +148,7 @@ async function prepare(
     const refusal = limit?.(request) ?? launcher.refusal();
     if (refusal) return refuse(response, refusal);
     accept(routed).catch((error: unknown) =>
-      refuse(response, error instanceof CallError ? { code: error.code, message: error.message } : HOST_FAULT),
+      refuse(response, error instanceof CallError ? forStrangers(error) : HOST_FAULT),
     );
   };
   return () => services.router.add({ methods: ['GET'], path, handle });

@@ -35,7 +35,7 @@ export function bodyReader(
 ): (request: IncomingMessage, mayExpand: boolean) => Promise<DeliveryBody> {
   const declared = schema === undefined ? undefined : decoderFor('body', schema);
   // With a schema, steps see only the declared body, so this reading need not refuse references to stored files.
-  const anyJson = decoderFor('body', undefined, declared && { store: undefined });
+  const anyJson = decoderFor('body', undefined, declared && { refusesReferences: false });
   const takesText = declared?.node?.types.size === 1 && declared.node.types.has('string');
 
   return async (request, mayExpand) => {

@@ -4,7 +4,7 @@ import { setMaxListeners } from 'node:events';
 import { Readable } from 'node:stream';
 import type { ReadableStream as WebStream } from 'node:stream/web';
 import { isFailure } from '../../../common/failure.ts';
-import { isStoredId } from '../../../store/paths.ts';
+import { isStoredId, UNKNOWN_TYPE } from '../../../schema/upload.ts';
 import { nonRetryable, retryAfter } from '../../author/errors.ts';
 import type { SaveOptions, Upload, UploadContent, UploadRange, Uploads } from '../../author/uploads.ts';
 import { FileRequests } from '../file-requests.ts';
@@ -145,7 +145,7 @@ function onAbort(call: RunningCall | undefined, listener: (reason: Error) => voi
 function labelsOf(content: UploadContent, options: SaveOptions): Pick<Upload, 'name' | 'type'> {
   const own: SaveOptions = content instanceof Blob ? content : {};
   const name = options.name ?? own.name ?? '';
-  const type = (options.type ?? own.type) || 'application/octet-stream';
+  const type = (options.type ?? own.type) || UNKNOWN_TYPE;
   if (typeof name === 'string' && typeof type === 'string') return { name, type };
   throw nonRetryable(new TypeError('the name and the type of a file must be text'));
 }
