@@ -2,7 +2,7 @@ import type { ServerResponse } from 'node:http';
 import { loadPlugin, type TestPlugin } from 'riser-host/testing';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { type Files, Project, project } from '../support/project.ts';
-import { riser } from '../support/riser.ts';
+import { type Json, riser } from '../support/riser.ts';
 import { AuthorizationServer } from './authorization-server.ts';
 import { replyTo } from './fixtures/sloppy-server.mjs';
 import { answer, gatewayProject, inRepository, json, type Seen, Upstream } from './support.ts';
@@ -36,6 +36,25 @@ async function upstreamOfTest() {
   upstream.reply = overHttp('legacy');
   return upstream;
 }
+
+test('with files: upload, the base64 of images and resources is saved as files', async () => {
+  const plugin = await load({ ...program(SERVER, 'legacy'), files: 'upload' });
+  const resource = { uri: 'file:///tmp/a.pdf', mimeType: 'application/pdf' };
+  const image = { type: 'image', mimeType: 'image/png' };
+  const sent = [
+    text('aGk='),
+    { ...image, data: 'aGk=' },
+    { type: 'resource', resource: { ...resource, blob: 'aG8=' } },
+  ];
+  const { content } = await plugin.call<Json>('MPlain', { reply: { result: { content: sent } } });
+  const file = (name: string, type: string) => ({ id: expect.any(String), name, type, size: 2 });
+  expect(content).toEqual([
+    text('aGk='),
+    { ...image, file: file('', 'image/png') },
+    { type: 'resource', resource, file: file('a.pdf', 'application/pdf') },
+  ]);
+  expect(String(await plugin.readUpload(content[2].file))).toBe('ho');
+});
 
 describe.each([
   ['legacy', 'stdio'],

@@ -25,11 +25,13 @@ export class Upstream {
   reply: Reply = json({});
   url = '';
   readonly #server = createServer((incoming, response) => {
-    void buffer(incoming).then((body) => {
+    const take = (body: Buffer) => {
       const { method, url, headers, socket } = incoming;
       this.seen.push({ method, url, headers, socket, body });
       this.reply(response, this.last);
-    });
+    };
+    // A request that breaks off is not seen.
+    buffer(incoming).then(take, () => {});
   });
 
   static async start() {

@@ -154,6 +154,8 @@ function mismatchRemedy(given: Shape, wanted: Shape): string {
   if (wanted.isBinary && given.kind === 'object') {
     return "An activity takes an upload by reference: declare its field as { $ref: 'riser:upload' }, and read it with readUpload.";
   }
+  if (wanted.isBase64 && given.kind === 'object' && given.fields.has('id') && given.fields.has('size'))
+    return 'It takes base64, and not a file. A gateway takes files with files: upload in its config.';
   if (wanted.kind === 'bool' && given.kind === 'int') return 'Compare it, as with > 0.';
   if (wanted.kind === 'duration') return "Give it a unit, as in duration(string(seconds) + 's').";
   const isConvertible = ALSO_TAKES[wanted.kind] && given.kind !== 'object' && given.kind !== 'list';

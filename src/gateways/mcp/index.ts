@@ -9,6 +9,7 @@ import type { RelayMemo } from '../relay/catalogue.ts';
 import { untilAccepted } from '../relay/refusals.ts';
 import type { McpConfig } from './config.ts';
 import { callErrorOf } from './errors.ts';
+import { saveBlobs } from './files.ts';
 import { type CallHeaders, markDigits, ON_STREAM_END } from './messages.ts';
 import { resultOf } from './replies.ts';
 import { outputOf, type ToolPlan } from './result.ts';
@@ -61,7 +62,9 @@ export async function handle(name: string, input: Uint8Array, ctx: Context<McpCo
       (error) => callErrorOf(error, plan.id, session.secrets),
     ),
   );
-  return outputOf(await withHeartbeats({ heartbeat }, answered), plan, session.secrets);
+  const result = await withHeartbeats({ heartbeat }, answered);
+  if (plan.savesFiles) await withHeartbeats({ heartbeat }, saveBlobs(result));
+  return outputOf(result, plan, session.secrets);
 }
 
 export function teardown(): Promise<void> {

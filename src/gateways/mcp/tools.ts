@@ -5,6 +5,7 @@ import type { DescribeContext, Description } from '../../plugins/author/index.ts
 import type { Schema } from '../../schema/contract.ts';
 import { parseWithDigits, writeWithDigits } from '../../schema/digits.ts';
 import { readSchema } from '../../schema/read.ts';
+import { UPLOAD_SCHEMA } from '../../schema/upload.ts';
 import { finalError, type RelayConfig } from '../relay/calls.ts';
 import { type Candidate, catalogue, type Relayed, type RelayMemo } from '../relay/catalogue.ts';
 import { asAnswer, asRequest, FOREIGN } from '../relay/foreign-schemas.ts';
@@ -31,7 +32,13 @@ const CONTENT = {
   },
 };
 
+const CONTENT_WITH_FILES = {
+  ...CONTENT,
+  items: { ...CONTENT.items, properties: { ...CONTENT.items.properties, file: UPLOAD_SCHEMA } },
+};
+
 export interface ToolMapping {
+  readonly savesFiles?: boolean;
   readonly isStructured: boolean;
   /** Kept only when it names arguments that must also go out as HTTP headers. */
   readonly inputSchema?: unknown;
@@ -79,14 +86,14 @@ export function describeTools(
   for (const [index, tool] of tools.entries()) {
     const name = fieldOf(tool, 'name');
     const id = typeof name === 'string' ? name : `tools[${index}]`;
-    candidates.set(id, { id, titles: [id], aliases: [], relay: () => relayed(tool, warn) });
+    candidates.set(id, { id, titles: [id], aliases: [], relay: (hasUploads) => relayed(tool, warn, hasUploads) });
   }
   const byName = [...candidates.values()].sort((a, b) => (a.id < b.id ? -1 : 1));
   const { activities, skipped, plans } = catalogue(byName, ctx);
   return { activities, skipped, memo: { plans } };
 }
 
-function relayed(tool: unknown, warn: Warn): Relayed<ToolMapping> {
+function relayed(tool: unknown, warn: Warn, hasUploads = false): Relayed<ToolMapping> {
   if (!isObject(tool) || typeof tool.name !== 'string') throw new Error('it has no name');
   const { name, title, description, annotations, execution } = tool;
   if (fieldOf(execution, 'taskSupport') === 'required') throw new Error('it runs only as an MCP task');
@@ -101,10 +108,13 @@ function relayed(tool: unknown, warn: Warn): Relayed<ToolMapping> {
   return {
     description: [description, title].find((each) => typeof each === 'string'),
     input: inputOf(inputSchema, (error) => untyped('inputSchema', error)),
-    output: outputOf(outputSchema, (error) => untyped('outputSchema', error)),
+    output: outputOf(outputSchema, hasUploads ? CONTENT_WITH_FILES : CONTENT, (error) =>
+      untyped('outputSchema', error),
+    ),
     isIdempotent: ['readOnlyHint', 'idempotentHint'].some((hint) => fieldOf(annotations, hint) === true),
     plan: {
       isStructured: outputSchema !== undefined,
+      savesFiles: hasUploads || undefined,
       ...(text.includes('"x-mcp-header"') && { inputSchema: JSON.parse(text) as unknown }),
     },
   };
@@ -131,10 +141,14 @@ function inputOf(schema: JsonObject | true, onUnread: (error: unknown) => void):
 }
 
 /** A tool that gains an output schema gains a field, which breaks no caller. */
-function outputOf(schema: JsonObject | true | undefined, onUnread: (error: unknown) => void): Schema {
-  const result = { type: 'object', required: ['content'], properties: { content: CONTENT } };
+function outputOf(
+  schema: JsonObject | true | undefined,
+  content: JsonObject,
+  onUnread: (error: unknown) => void,
+): Schema {
+  const result = { type: 'object', required: ['content'], properties: { content } };
   if (!schema) return asAnswer(result);
-  const properties = { content: CONTENT, structuredContent: { $ref: 'riser:/output' } };
+  const properties = { content, structuredContent: { $ref: 'riser:/output' } };
   const load = (uri: string): unknown => {
     if (uri === 'riser:/output') return schema;
     throw new Error("only the tool's own schema can be referred to");
@@ -144,6 +158,6 @@ function outputOf(schema: JsonObject | true | undefined, onUnread: (error: unkno
     return asAnswer(readSchema({ ...result, required, properties }, { ...FOREIGN, load }));
   } catch (error) {
     onUnread(error);
-    return outputOf(HAS_SECRET.test(writeWithDigits(schema)) ? { format: 'password' } : {}, onUnread);
+    return outputOf(HAS_SECRET.test(writeWithDigits(schema)) ? { format: 'password' } : {}, content, onUnread);
   }
 }

@@ -5,8 +5,10 @@ import zlib from 'node:zlib';
 import { charsetOf, decodeText, isCharset } from '../../common/charsets.ts';
 import { mayLoseSpelling, type Parsed, PARSED, parseKeepingDigits, readVerbatim } from '../../common/exact-json.ts';
 import type { Violation } from '../../schema/contract.ts';
+import type { Upload } from '../../schema/upload.ts';
 import { answerTooLarge } from '../relay/calls.ts';
 import { headerOf, type Limits, type Response } from './exchange.ts';
+import { encodingsIn, saveAnswer, undecodable } from './files.ts';
 import { type AnswerPlan, isJsonType, isSequenceType, isTextType } from './plan.ts';
 
 /** Headers that describe the connection, or an encoding that `contentOf` has undone. */
@@ -25,10 +27,39 @@ const EXPANDERS: ReadonlyMap<string, readonly (Expand | undefined)[]> = new Map(
   ['zstd', [(zlib as { zstdDecompressSync?: Expand }).zstdDecompressSync]],
 ]);
 
+interface SavedFile {
+  readonly upload: Upload;
+  readonly complaints: readonly string[];
+}
+
 type Parse = (text: string) => unknown;
 
 /** Hears what is wrong with the body. */
 type Complain = (message: string) => void;
+
+/** Whether the body of an answer is bytes, which would otherwise be given in base64. */
+export function isFile({ json, other, isSequence }: AnswerPlan, head: Pick<Response, 'status' | 'headers'>): boolean {
+  if (head.status >= 300) return false;
+  const type = headerOf(head, 'content-type') ?? '';
+  if (other === 'binary') return !json || !(isJsonType(type) || (isSequence && isSequenceType(type)));
+  return !json && !other && !isJsonType(type) && !isTextType(type);
+}
+
+/** `outputOf`, for an operation that saves files. Where only a file is documented, an empty body is an empty file. */
+export async function outputWithFile(plan: AnswerPlan, response: Response, limits: Limits): Promise<Parsed> {
+  const { status, content } = response;
+  const mayLackBody = plan.json || plan.other !== 'binary' || status === 204 || status === 304;
+  if (!content && mayLackBody) return outputOf(plan, response, limits);
+  const complaints: string[] = [];
+  const header = (name: string): string | undefined => response.headers[name]?.toString();
+  const upload = await saveAnswer(content, header, (message) => complaints.push(message)).finally(() =>
+    content?.destroy(),
+  );
+  return {
+    [PARSED]: outputBy(parseKeepingDigits, plan, response, limits, { upload, complaints }),
+    verbatim: () => undefined,
+  };
+}
 
 /** The activity's output, for the host's decoder to compare with its schema. */
 export function outputOf(plan: AnswerPlan, response: Response, limits: Limits): Parsed {
@@ -37,7 +68,7 @@ export function outputOf(plan: AnswerPlan, response: Response, limits: Limits): 
   return { [PARSED]: outputBy(parseKeepingDigits, plan, response, limits), verbatim };
 }
 
-function outputBy(parse: Parse, plan: AnswerPlan, response: Response, limits: Limits): unknown {
+function outputBy(parse: Parse, plan: AnswerPlan, response: Response, limits: Limits, file?: SavedFile): unknown {
   const { status } = response;
   const headers: Record<string, string | undefined> = {};
   for (const name of Object.keys(response.headers)) {
@@ -53,13 +84,12 @@ function outputBy(parse: Parse, plan: AnswerPlan, response: Response, limits: Li
   if (plan.statuses && hasBody === undefined && ![200, 201, 204].includes(status))
     mismatches.push({ path: '/status', message: 'is not a status that the document lists' });
 
-  const body = bodyOf(
-    plan,
-    contentOf(response, limits, complain),
-    headerOf(response, 'content-type') ?? '',
-    parse,
-    complain,
-  );
+  const contentType = headerOf(response, 'content-type') ?? '';
+  const body = file?.upload ?? bodyOf(plan, contentOf(response, limits, complain), contentType, parse, complain);
+  if (file) {
+    checkPage(plan, contentType, complain);
+    file.complaints.forEach(complain);
+  }
   if (body === undefined && hasBody) complain('is required');
   if (body !== undefined && hasBody === false && plan.json && !plan.isSequence)
     mismatches.push({ path: '/status', message: 'has no body in the document' });
@@ -77,18 +107,23 @@ export function bodyTextOf(response: Response, limits: Limits): string {
 }
 
 function bodyOf(plan: AnswerPlan, content: Buffer, contentType: string, parse: Parse, complain: Complain): unknown {
-  const { json, other, accept } = plan;
-  if (content.length === 0) return plan.isSequence ? [] : other && !json ? '' : undefined;
+  const { json, other } = plan;
+  const isString = other === 'text' || (other && !plan.savesFiles);
+  if (content.length === 0) return plan.isSequence ? [] : isString && !json ? '' : undefined;
   const isUndocumented = !json && !other;
   const isLabelledJson = isJsonType(contentType) || (plan.isSequence === true && isSequenceType(contentType));
   if (json ? !other || isLabelledJson : isUndocumented && isLabelledJson)
     return jsonIn(plan, content, contentType, parse, complain);
 
-  if (/^text\/html/i.test(contentType) && !/html|\*|octet-stream/i.test(accept))
-    complain('is an HTML page, which the document does not list');
+  checkPage(plan, contentType, complain);
   if (!(other === 'text' || (isUndocumented && isTextType(contentType)))) return content.toString('base64');
   const { text, doubt } = textIn(content, contentType);
   return doubt && isBinary(content, text) ? asBase64(content, complain) : noting(doubt, text, complain);
+}
+
+function checkPage({ accept }: AnswerPlan, contentType: string, complain: Complain): void {
+  if (/^text\/html/i.test(contentType) && !/html|\*|octet-stream/i.test(accept))
+    complain('is an HTML page, which the document does not list');
 }
 
 /** Servers label JSON as text, and send bare text where the document promises a JSON string. */
@@ -140,14 +175,11 @@ function noting(doubt: string | undefined, value: unknown, complain: Complain): 
 function contentOf({ headers, body }: Response, limits: Limits, complain: Complain): Buffer {
   const header = headers['content-encoding'];
   if (header === undefined || body.length === 0) return body;
-  const encodings = String(header)
-    .toLowerCase()
-    .split(/\s*,\s*/);
   let content = body;
-  for (const encoding of encodings.filter((each) => !/^(?:identity|none|utf-?8|)$/.test(each)).reverse()) {
+  for (const encoding of encodingsIn(header)) {
     const expanded = expand(content, encoding, limits);
     if (!expanded) {
-      complain(`cannot be decoded as ${encoding.slice(0, 20)}, which its Content-Encoding names`);
+      complain(undecodable(encoding));
       break;
     }
     content = expanded;

@@ -5,6 +5,7 @@ import type { Schema } from '../../schema/contract.ts';
 import type { Keywords } from '../../schema/keywords.ts';
 import { modelOf } from '../../schema/model/model.ts';
 import type { SchemaNode } from '../../schema/model/node.ts';
+import { UPLOAD_SCHEMA } from '../../schema/upload.ts';
 import { asAnswer, asRequest, mapSchema } from '../relay/foreign-schemas.ts';
 import type { BodyObject, Content, Document, MediaObject, Operation, ParameterObject, Styled } from './document.ts';
 import { placeholdersOf } from './placeholders.ts';
@@ -82,6 +83,8 @@ export function inputOf(
   operation: Operation,
   document: Document,
 ): { input: Schema } & Pick<OperationMapping, 'parameters' | 'queryString' | 'body'> {
+  const { hasUploads, requestBody } = operation;
+  const bytes = hasUploads ? { anyOf: [UPLOAD_SCHEMA, BASE64] } : BASE64;
   const declared = parametersOf(operation, document);
   const parts = LOCATIONS.flatMap((place): Property[] => {
     const fields = declared.filter(({ plan }) => plan.place === place);
@@ -92,24 +95,27 @@ export function inputOf(
   const addPart = (name: string, { content, description, required = false }: BodyObject = {}): Media | undefined => {
     const [media] = mediaOf(content, document);
     const part = media && (name === 'query' && media.kind === 'binary' ? { ...media, kind: 'text' as const } : media);
-    if (part) parts.push({ name, schema: withDescription(bodySchemaOf(part), description), required });
+    if (part) parts.push({ name, schema: withDescription(bodySchemaOf(part, bytes), description), required });
     return part;
   };
   const whole = operation.parameters.filter((parameter) => parameter.in === 'querystring');
   if (whole.length > 1 || (whole.length > 0 && parts.some(({ name }) => name === 'query')))
     throw new Error('its querystring parameter is not its only one for the query');
-  const [query, body] = [addPart('query', whole[0]), addPart('body', operation.requestBody)];
+  const [query, body] = [addPart('query', whole[0]), addPart('body', requestBody)];
   if (whole.length > 0 && (!query || query.kind === 'multipart'))
     throw new Error('its querystring parameter has no "content" that a URL can carry');
 
   const input = document.read(recordOf(parts), 'input', asInput);
   const planOf = (name: string, media: Media | undefined): BodyPlan | undefined =>
     media && { mediaType: concreteTypeOf(media), kind: media.kind, fields: fieldsOf(name, media, input) };
+  const files = hasUploads ? [UPLOAD_SCHEMA, ...FILE] : FILE;
+  const binaries = mediaOf(requestBody?.content, document).filter(({ kind }) => kind === 'binary');
+  const uploadTypes = hasUploads ? binaries.map(({ mediaType }) => mediaType) : undefined;
   return {
-    input: body?.kind === 'multipart' ? mapSchema(input, asFile) : input,
+    input: body?.kind === 'multipart' ? mapSchema(input, (schema) => asFile(schema, files)) : input,
     parameters: declared.map(({ plan }) => plan),
     queryString: planOf('query', query),
-    body: planOf('body', body),
+    body: body && { ...planOf('body', body)!, uploadTypes },
   };
 }
 
@@ -118,7 +124,7 @@ function asInput(read: Schema): Schema {
   return asRequest(withoutFields(read, 'readOnly', [read, ...groups]));
 }
 
-function bodySchemaOf({ mediaType, kind, schema, itemSchema, prefixEncoding }: Media): unknown {
+function bodySchemaOf({ mediaType, kind, schema, itemSchema, prefixEncoding }: Media, bytes?: unknown): unknown {
   if (kind === 'json') return schema ?? true;
   if (kind === 'sequence')
     return { type: 'array', items: itemSchema, ...(schema !== undefined && { allOf: [schema] }) };
@@ -126,7 +132,7 @@ function bodySchemaOf({ mediaType, kind, schema, itemSchema, prefixEncoding }: M
     throw new Error(`its body is ${mediaType}, with parts that have no names`);
   if (kind === 'form' || kind === 'multipart') return schema ?? { type: 'object' };
   if (/^multipart\//i.test(mediaType)) throw new Error(`its body is ${mediaType}, with parts that have no names`);
-  return kind === 'text' ? { type: 'string' } : BASE64;
+  return kind === 'text' ? { type: 'string' } : bytes;
 }
 
 function concreteTypeOf({ mediaType, kind }: Media): string {
@@ -134,9 +140,12 @@ function concreteTypeOf({ mediaType, kind }: Media): string {
   return kind === 'json' ? 'application/json' : kind === 'text' ? 'text/plain' : 'application/octet-stream';
 }
 
-function asFile(schema: Keywords): Keywords {
+function asFile(schema: Keywords, forms: Schema[]): Keywords {
   if (!isBytes(schema)) return schema;
-  return { description: schema.description, anyOf: schema.type?.includes('null') ? [...FILE, { type: 'null' }] : FILE };
+  return {
+    description: schema.description,
+    anyOf: schema.type?.includes('null') ? [...forms, { type: 'null' }] : forms,
+  };
 }
 
 function fieldsOf(part: string, { kind, mediaType, encoding = {} }: Media, input: Schema): Record<string, Field> {
@@ -165,14 +174,15 @@ function fieldsOf(part: string, { kind, mediaType, encoding = {} }: Media, input
 
 /** `{ status, headers, body }`, where the body is that of any answer which is a success. */
 export function outputOf(operation: Operation, document: Document): { output: Schema; answer: AnswerPlan } {
-  const { method, responses } = operation;
+  const { method, responses, hasUploads } = operation;
   const byStatus = Object.values(responses).map(({ content }) => acceptedMedia(mediaOf(content, document)));
   const media = method === 'HEAD' ? [] : byStatus.flat();
   const json = media.filter(holdsJson);
   const others = media.filter((each) => !holdsJson(each));
   const other = others.length === 0 ? undefined : others.some(({ kind }) => kind === 'binary') ? 'binary' : 'text';
 
-  const schemas = [...json.map(bodySchemaOf), ...(other ? [other === 'text' ? { type: 'string' } : BASE64] : [])];
+  const otherSchema = other === 'text' ? { type: 'string' } : hasUploads ? UPLOAD_SCHEMA : BASE64;
+  const schemas = [...json.map((each) => bodySchemaOf(each)), ...(other ? [otherSchema] : [])];
   const distinct = [...new Map(schemas.map((schema) => [canonical(schema), schema])).values()];
   const written = recordOf([
     { name: 'status', schema: STATUS, required: true },
@@ -195,6 +205,7 @@ export function outputOf(operation: Operation, document: Document): { output: Sc
       json: json.length > 0,
       isSequence: json.some(({ kind }) => kind === 'sequence') || undefined,
       other,
+      savesFiles: hasUploads || undefined,
       keepsCookies: headers.some((name) => /^set-cookie$/i.test(name)),
       statuses: byStatus.length > 0 ? Object.fromEntries(statuses) : undefined,
     },

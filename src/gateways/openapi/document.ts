@@ -87,6 +87,8 @@ export interface SchemeObject {
 
 /** An operation with its references followed, and with what it inherits from its path and the document. */
 export interface Operation {
+  /** Its bytes are files in the store. */
+  readonly hasUploads?: boolean;
   readonly method: string;
   readonly path: string;
   readonly parameters: readonly ParameterObject[];

@@ -1,9 +1,11 @@
-// The OpenAPI gateway's HTTP client: whole answers of limited size, and redirects that leak no credential.
+// The OpenAPI gateway's HTTP client: whole answers of limited size, files as streams, and redirects that leak no credential.
 import { setMaxListeners } from 'node:events';
 import { createRequire } from 'node:module';
+import { Readable } from 'node:stream';
 import type { Agent, Dispatcher } from 'undici';
 import { answerTooLarge, finalError } from '../relay/calls.ts';
 import { CONNECT_TIMEOUT_MS, mayHaveActed, unsent } from '../relay/refusals.ts';
+import { openBody, type Pieces } from './files.ts';
 
 const MAX_REDIRECTS = 5;
 const REDIRECTS: ReadonlySet<number> = new Set([301, 302, 303, 307, 308]);
@@ -14,13 +16,15 @@ export interface Request {
   /** Sent as it is, with its query. */
   readonly path: string;
   readonly headers: Readonly<Record<string, string>>;
-  readonly body?: string | Buffer;
+  readonly body?: string | Buffer | Pieces;
 }
 
 export interface Response {
   readonly status: number;
   readonly headers: Readonly<Record<string, string | string[] | undefined>>;
   readonly body: Buffer;
+  /** In place of the body, for a file that is not empty. It must be read to its end, or destroyed. */
+  readonly content?: Readable;
   /** It came after the redirect of a request such as a POST, which may have taken effect whatever this answer says. */
   readonly followsWrite?: boolean;
 }
@@ -30,6 +34,8 @@ export interface Limits {
   readonly maxBytes: number;
   /** `maxBytes` as the user wrote it. */
   readonly maxAnswer: string;
+  /** Whether an answer's body is a file, to which `maxBytes` does not apply. */
+  readonly isFile?: (head: Pick<Response, 'status' | 'headers'>) => boolean;
 }
 
 let agent: Agent | undefined;
@@ -45,11 +51,16 @@ export function exchange(request: Request, limits: Limits): Promise<Response> {
     let head: Omit<Response, 'body'> | undefined;
     let running: Dispatcher.DispatchController | undefined;
     let failure: Error | undefined;
+    let content: Readable | undefined;
+    const files = Array.isArray(request.body) ? openBody(request.body) : undefined;
     const fail = (error: Error): void => {
       reject((failure ??= error));
+      files?.close();
+      content?.destroy(failure);
       running?.abort(failure);
     };
     const finish = (): void => {
+      files?.close();
       const { status, headers } = head!;
       resolve({ status, headers, body: chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks) });
     };
@@ -57,9 +68,19 @@ export function exchange(request: Request, limits: Limits): Promise<Response> {
       if (head && head.status >= 400) finish();
       fail(error);
     };
+    const asStream = (): Readable => {
+      const stream = new Readable({ read: () => running?.resume() });
+      // It may fail before anything reads it.
+      stream.on('error', () => {}).on('close', () => running && fail(new Error('the answer was not read to its end')));
+      resolve({ ...head!, body: Buffer.alloc(0), content: stream });
+      return stream;
+    };
     limits.onAbort(fail);
 
-    (agent ??= createAgent()).dispatch(request, {
+    const sent = files
+      ? { ...request, body: files.chunks, headers: { ...request.headers, 'content-length': String(files.length) } }
+      : request;
+    (agent ??= createAgent()).dispatch(sent as Dispatcher.DispatchOptions, {
       onRequestStart(controller) {
         running = controller;
         if (failure) controller.abort(failure);
@@ -67,13 +88,16 @@ export function exchange(request: Request, limits: Limits): Promise<Response> {
       onResponseStart(_controller, status, headers) {
         head = { status, headers };
       },
-      onResponseData(_controller, chunk) {
+      onResponseData(controller, chunk) {
+        if (size === 0 && chunk.length > 0 && !content && limits.isFile?.(head!)) content = asStream();
+        if (content) return content.push(chunk) ? undefined : controller.pause();
         size += chunk.length;
         if (size > limits.maxBytes) cutShort(answerTooLarge(limits));
         else chunks.push(chunk);
       },
       onResponseEnd() {
         running = undefined;
+        content?.push(null);
         finish();
       },
       onResponseError(_controller, cause) {
@@ -96,7 +120,7 @@ export function onAbortOf(signal: AbortSignal): Limits['onAbort'] {
   };
 }
 
-export function headerOf({ headers }: Response, name: string): string | undefined {
+export function headerOf({ headers }: Pick<Response, 'headers'>, name: string): string | undefined {
   const value = headers[name];
   return Array.isArray(value) ? value[0] : value;
 }

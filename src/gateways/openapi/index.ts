@@ -6,7 +6,7 @@ import type { Context, DescribeContext, Description, Info } from '../../plugins/
 import { keyHeader, maxAnswerBytes, textOf, withHeartbeats } from '../relay/calls.ts';
 import { configuredSecrets, httpFailure } from '../relay/failures.ts';
 import { mayHaveActed, unsent, untilAccepted } from '../relay/refusals.ts';
-import { bodyTextOf, outputOf } from './answer.ts';
+import { bodyTextOf, isFile, outputOf, outputWithFile } from './answer.ts';
 import { baseUrlOf, type OpenApiConfig } from './config.ts';
 import { Credentials, type Granted } from './credentials.ts';
 import { type Limits, type Request, type Response, send } from './exchange.ts';
@@ -45,6 +45,7 @@ class Route {
   readonly #template: PathTemplate;
   readonly #credentials: Credentials;
   readonly #maxBytes: number;
+  readonly #isFile: Limits['isFile'];
 
   constructor(plan: OperationMapping, ctx: Context<OpenApiConfig, Memo>) {
     const { config } = ctx;
@@ -53,11 +54,12 @@ class Route {
     this.#template = new PathTemplate(plan, base);
     this.#credentials = new Credentials(plan, ctx, base);
     this.#maxBytes = maxAnswerBytes(config);
+    this.#isFile = plan.answer.savesFiles ? (head) => isFile(plan.answer, head) : undefined;
   }
 
   /** From the input's JSON text to the output. */
   async call(text: string, { onAbort, config, info }: Context<OpenApiConfig>): Promise<Parsed> {
-    const limits = { onAbort, maxBytes: this.#maxBytes, maxAnswer: config.maxAnswer };
+    const limits = { onAbort, maxBytes: this.#maxBytes, maxAnswer: config.maxAnswer, isFile: this.#isFile };
     let granted = this.#credentials.cached ?? (await this.#grant());
     let response = await send(this.#request(text, info, granted), limits, granted.query);
     // A request that was not authorised was not carried out, so even a POST may be sent again.
@@ -70,7 +72,8 @@ class Route {
       response = await send(this.#request(text, info, granted), limits, granted.query);
     }
     const { answer, method, path, secretFields } = this.#plan;
-    if (response.status < 300 || response.status === 304) return outputOf(answer, response, limits);
+    if (response.status < 300 || response.status === 304)
+      return (answer.savesFiles ? outputWithFile : outputOf)(answer, response, limits);
     const failed = { ...response, body: errorTextOf(response, limits) };
     const secrets = [...granted.secrets, ...configuredSecrets(config)];
     const error = httpFailure(`${method} ${path}`, failed, { secrets, fields: secretFields });

@@ -83,7 +83,8 @@ function candidateOf(
     id: `${method} ${path}`,
     titles: typeof operationId === 'string' ? [operationId, byPath] : [byPath],
     aliases: Array.isArray(tags) ? tags.map((tag) => `tag:${String(tag)}`) : [],
-    relay: () => relayed(operationOf(document, path, item, method, written), written, document),
+    relay: (hasUploads = false) =>
+      relayed({ ...operationOf(document, path, item, method, written), hasUploads }, written, document),
   };
 }
 

@@ -38,6 +38,8 @@ export interface BodyPlan {
   readonly mediaType: string;
   readonly kind: MediaKind;
   readonly fields: Readonly<Record<string, Field>>;
+  /** Set where bytes may be given as an upload: the binary types that the document lists for the body. */
+  readonly uploadTypes?: readonly string[];
 }
 
 export interface AnswerPlan {
@@ -47,6 +49,8 @@ export interface AnswerPlan {
   readonly isSequence?: boolean;
   /** How an answer that is not JSON is given. With neither this nor `json`, the answer's content type decides. */
   readonly other?: 'text' | 'binary';
+  /** Bytes are saved as an upload. */
+  readonly savesFiles?: boolean;
   readonly keepsCookies: boolean;
   /** Whether it has a body, for each success that the document lists, or `2XX`. Undefined if it lists none. */
   readonly statuses?: Readonly<Record<string, boolean>>;

@@ -5,8 +5,10 @@ import { unescape } from 'node:querystring';
 import { charsetOf, encodeText, isCharset } from '../../common/charsets.ts';
 import { writeExactly } from '../../common/exact-json.ts';
 import { getOwn, isObject, type JsonObject } from '../../common/json.ts';
+import { isUpload, type Upload } from '../../schema/upload.ts';
 import { finalError, percentEncode } from '../relay/calls.ts';
 import type { Request } from './exchange.ts';
+import { type Pieces, typeAmong } from './files.ts';
 import type { BodyPlan, Field, OperationMapping, Parameter, ParameterLocation, Style } from './plan.ts';
 
 /** Some servers decode a slash, or drop what follows a semicolon, before they resolve dots. */
@@ -41,7 +43,7 @@ export interface Additions {
 /** What a request holds before its parameters: the gateway's own headers, which are added to, and the body. */
 interface Content {
   readonly headers: Record<string, string>;
-  readonly body: string | Buffer | undefined;
+  readonly body: Request['body'];
 }
 
 interface Segment {
@@ -53,12 +55,12 @@ interface Segment {
 
 interface Body {
   readonly contentType: string;
-  readonly content: string | Buffer;
+  readonly content: string | Buffer | Pieces;
 }
 
 interface Part {
   readonly name: string;
-  readonly content: string | Buffer;
+  readonly content: string | Buffer | Upload;
   readonly filename?: string;
   readonly contentType?: string;
 }
@@ -187,9 +189,12 @@ function leavesPath(segment: string): Error {
 
 /** `hasLongNumbers` says that the value may hold numbers which `JSON.stringify` cannot write. */
 export function bodyOf(plan: BodyPlan, value: unknown, hasLongNumbers: boolean): Body {
-  const { kind, mediaType: contentType } = plan;
+  const { kind, mediaType: contentType, uploadTypes } = plan;
+  if (kind === 'binary' && uploadTypes && typeof value !== 'string')
+    return { contentType: typeAmong(uploadTypes, value as Upload) ?? contentType, content: [value as Upload] };
   if (kind === 'binary') return { contentType, content: Buffer.from(value as string, 'base64') };
-  if (kind === 'multipart') return multipart(fieldsOf(plan, value).flatMap((field) => partsOf(...field)));
+  if (kind === 'multipart')
+    return multipart(fieldsOf(plan, value).flatMap((field) => partsOf(...field, uploadTypes !== undefined)));
   if (kind === 'form') return { contentType, content: inCharset(formOf(plan, value), contentType, '/body') };
   const text = textOfBody(plan, value, hasLongNumbers);
   return { contentType, content: bytesOf(text, contentType, '/body', kind !== 'text') };
@@ -235,11 +240,16 @@ function formPairs(name: string, value: unknown, { style }: Field): string[] {
   return pairsOf(style ?? { name, style: isObject(value) ? 'json' : 'form', explode: !isObject(value) }, value);
 }
 
-function partsOf(name: string, value: unknown, { style, contentType, file }: Field): Part[] {
+function partsOf(name: string, value: unknown, { style, contentType, file }: Field, takesUploads: boolean): Part[] {
   if (style && !style.explode && !file) return [{ name, content: joined(style, value, (text) => text) }];
   const declaredType = contentType && !/[*,]/.test(contentType) ? contentType : undefined;
   const items = Array.isArray(value) && (file || !declaredType?.includes('json')) ? (value as unknown[]) : [value];
   return items.map((item) => {
+    if (takesUploads && file && (isUpload(item) || (file === 'always' && isObject(item) && !('data' in item)))) {
+      const stored = item as Upload;
+      const type = typeAmong(contentType?.split(',') ?? ['*/*'], stored) ?? declaredType ?? 'application/octet-stream';
+      return { name, content: stored, filename: stored.name || name, contentType: type };
+    }
     const upload = file === 'always' && typeof item === 'string' ? { data: item } : item;
     if (!file || !isObject(upload) || typeof upload.data !== 'string') {
       const ownType = isObject(item) || Array.isArray(item) ? 'application/json' : undefined;
@@ -267,9 +277,12 @@ function multipart(parts: readonly Part[]): Body {
     content,
     '\r\n',
   ]);
+  const pieces = [...chunks, `--${boundary}--\r\n`].map((chunk) =>
+    typeof chunk === 'string' ? Buffer.from(chunk) : chunk,
+  );
   return {
     contentType: `multipart/form-data; boundary=${boundary}`,
-    content: Buffer.concat([...chunks, `--${boundary}--\r\n`].map((chunk) => Buffer.from(chunk))),
+    content: pieces.every((piece) => Buffer.isBuffer(piece)) ? Buffer.concat(pieces) : pieces,
   };
 }
 

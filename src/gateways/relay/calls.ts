@@ -11,6 +11,7 @@ export interface Override {
   readonly attempts?: number;
   readonly enforce?: boolean;
   readonly keepUnknown?: boolean;
+  readonly files?: RelayConfig['files'];
 }
 
 /** The config keys that every gateway has. schemas/gateways/ checks them, and fills in the lists and maps. */
@@ -25,6 +26,8 @@ export interface RelayConfig {
   readonly keepUnknown: boolean;
   /** The gRPC gateway has none. */
   readonly overlay?: string | readonly string[];
+  /** Nor this. */
+  readonly files?: 'base64' | 'upload';
   readonly headers: Readonly<Record<string, string>>;
 }
 

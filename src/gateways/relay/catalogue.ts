@@ -15,8 +15,8 @@ export interface Candidate<Plan> {
   readonly titles: readonly string[];
   /** What else `include`, `exclude`, `idempotent` and `operations` may call it. */
   readonly aliases: readonly string[];
-  /** Throws, with the reason, if it cannot be relayed. */
-  relay(): Relayed<Plan>;
+  /** Throws, with the reason, if it cannot be relayed. With `hasUploads`, bytes are files in the store. */
+  relay(hasUploads?: boolean): Relayed<Plan>;
 }
 
 export interface Relayed<Plan> {
@@ -62,7 +62,8 @@ export function catalogue<Plan>(
     try {
       const override = overrideFor(config, labels);
       const titles = override.name === undefined ? candidate.titles : [override.name];
-      return { ...candidate.relay(), id: candidate.id, titles, labels, override };
+      const hasUploads = (override.files ?? config.files) === 'upload';
+      return { ...candidate.relay(hasUploads), id: candidate.id, titles, labels, override };
     } catch (error) {
       skipped.push({ operation: candidate.id, reason: (error as Error).message });
       return [];
