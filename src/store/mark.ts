@@ -3,9 +3,11 @@ import type { Store } from './store.ts';
 
 const MARKS = 'hosts';
 
+/** Only a write shows that a store which can be read has become full or read-only. */
+const RENEW_MS = 60_000;
+
 /** A mark outlives its host, so that one who has just heard of the host still finds it. */
-const RENEW_MS = 3_600_000;
-const KEPT_MS = 3 * RENEW_MS;
+const KEPT_MS = 3_600_000;
 
 /**
  * An empty object that one process keeps in its store. Whoever finds it has that store, under whatever name. An id of
@@ -15,6 +17,7 @@ export class HostMark {
   readonly id = randomBytes(12).toString('hex');
   readonly #store: Store;
   #writtenAt: number | undefined;
+  #tidiedAt = 0;
 
   constructor(store: Store) {
     this.#store = store;
@@ -30,8 +33,10 @@ export class HostMark {
     if (!always && !isDue && (await this.finds(this.id))) return;
     await this.#store.write(keyOf(this.id), new Uint8Array());
     this.#writtenAt = Date.now();
-    // The next renewal tries again.
-    if (isDue) void this.#removeOld().catch(() => {});
+    if (Date.now() - this.#tidiedAt < KEPT_MS) return;
+    this.#tidiedAt = Date.now();
+    // Old marks do no harm until the next try.
+    void this.#removeOld().catch(() => {});
   }
 
   async finds(id: string): Promise<boolean> {
