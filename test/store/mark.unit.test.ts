@@ -10,7 +10,7 @@ test("a mark comes back in a store that was emptied, and only hosts' old marks a
   for (const name of [old, 'notes']) utimesSync(folder.path('hosts', name), 0, 0);
   const mark = new HostMark(new FolderStore(folder.dir));
   await mark.keep(false);
-  await expect.poll(() => readdirSync(folder.path('hosts')).sort()).toEqual([recent, mark.id, 'notes'].sort());
+  await expect.poll(() => new Set(readdirSync(folder.path('hosts')))).toEqual(new Set([recent, mark.id, 'notes']));
   folder.remove('hosts');
   await mark.keep(false);
   expect(await new HostMark(new FolderStore(folder.dir)).finds(mark.id)).toBe(true);
