@@ -4,6 +4,7 @@ import type { Payload } from '@temporalio/common';
 import { optionalTsToMs, type Timestamp } from '@temporalio/common/time';
 import pLimit from 'p-limit';
 import { inTurns } from '../common/turns.ts';
+import { isReference } from '../envelope/references.ts';
 import { STATE_ENCODING } from '../flows/runs/recorded/protocol.ts';
 import { search } from '../store/file-ids.ts';
 import type { FileStore, Holder } from '../store/files.ts';
@@ -20,10 +21,12 @@ import {
   quoted,
   READS_AT_ONCE,
 } from '../temporal/open-runs.ts';
+import { payloadIn } from '../temporal/payloads/driver.ts';
 import { ignoringMissing } from '../temporal/requests.ts';
 import { Schedules } from '../temporal/schedules/schedules.ts';
 import type { TemporalServer } from '../temporal/server.ts';
 
+/** How a flow's run refers to a value in the store. */
 const STORED_VALUE = /"stored":"(\d{1,16}-[\da-f-]{36})"/g;
 
 const utf8 = new TextDecoder();
@@ -163,7 +166,8 @@ export class UsesInTemporal implements FileUses {
   /** A run may name a value that is gone. */
   async #namedInValue(id: string): Promise<Named | undefined> {
     const content = await readObject(this.#files, id);
-    return content && addFrom(content, noFiles());
+    const payload = content && payloadIn(content);
+    return payload ? this.#namedIn(payload) : content && addFrom(content, noFiles());
   }
 
   async #namedInHistory(run: Pick<OpenRun, 'id' | 'runId'>): Promise<Named> {
@@ -173,7 +177,8 @@ export class UsesInTemporal implements FileUses {
   }
 
   async #namedIn(message: unknown, named = noFiles()): Promise<Named> {
-    for (const payload of await payloadsIn(this.#server, message)) await addFrom(contentOf(payload), named);
+    for (const payload of await payloadsIn(this.#server, message))
+      await addFrom(contentOf(payload), named, isReference(payload));
     return named;
   }
 
@@ -195,9 +200,11 @@ function noFiles(): Named {
   return { files: new Set(), values: new Set() };
 }
 
-async function addFrom(content: Uint8Array, named: Named): Promise<Named> {
-  for (const id of await inTurns(search(content))) named.files.add(id);
-  if (named.files.size > 0) for (const id of await inTurns(search(content, STORED_VALUE))) named.values.add(id);
+async function addFrom(content: Uint8Array, named: Named, areValues = false): Promise<Named> {
+  const files = await inTurns(search(content));
+  const values = areValues || files.size === 0 ? files : await inTurns(search(content, STORED_VALUE));
+  for (const id of files) named.files.add(id);
+  for (const id of values) named.values.add(id);
   return named;
 }
 

@@ -17,6 +17,7 @@ import { DEFAULT_ID_LIMIT, describeLimit, fitId, type IdLimit } from './id-limit
 import { forWorkflow, storingInterceptors } from './payloads/client.ts';
 import { type HostStorage, LargePayloads } from './payloads/large-payloads.ts';
 import { isOfFlows } from './payloads/marks.ts';
+import { noticeIn } from './payloads/noticing.ts';
 import { type Peers, peersAmong, type Poller } from './payloads/peers.ts';
 import { MAX_MESSAGE_BYTES } from './payloads/sizes.ts';
 
@@ -148,6 +149,7 @@ export class TemporalServer {
 
   /** As `seal`, for the arguments of a run that is started without the SDK's help. Large ones go to the store. */
   async sealArguments(args: readonly Payload[], run: NewRun): Promise<Payload[]> {
+    if (this.large) noticeIn(this.large.files, args, { kind: 'workflow', id: run.workflowId });
     const need = this.large?.needOf(args, isOfFlows(run.workflowType));
     return this.seal(need ? await forWorkflow(this.large!, args, need, run.workflowId, run.taskQueue) : args);
   }

@@ -9,6 +9,7 @@ import {
   type WorkerOptions,
 } from '@temporalio/worker';
 import { type Logger, writePluginLog } from '../telemetry/log.ts';
+import { noticingFiles } from './payloads/noticing.ts';
 import { READS_STORE } from './payloads/peers.ts';
 import { storingResults, withOutbox } from './payloads/workers.ts';
 import {
@@ -90,7 +91,8 @@ export async function startWorker(
     });
     if (onTask) handleTasks(worker, connection, server, onTask, shownQueue);
     if (onSchedule) wrapRuns(worker, rewritingSchedules(onSchedule));
-    if (large && options.workflowBundle) wrapRuns(worker, withOutbox(large));
+    if (large && options.workflowBundle)
+      for (const wrap of [withOutbox(large), noticingFiles(large.files)]) wrapRuns(worker, wrap);
     return {
       stopped: worker.run().finally(release),
       stop() {

@@ -26,6 +26,8 @@ export const LESS_WORK = {
   // Otherwise most of its database reads look for a search attribute or a namespace that has just changed.
   'system.forceSearchAttributesCacheRefreshOnRead': false,
   'system.namespaceCacheRefreshInterval': '30s',
+  // Otherwise a run that has just closed is deleted only half a minute later.
+  'history.transferProcessorEnsureCloseBeforeDelete': false,
 };
 
 export interface PrivateTemporalOptions {

@@ -7,6 +7,7 @@ import type { Interceptors } from '../headers.ts';
 import { MAX_STORED_BYTES } from './driver.ts';
 import type { LargePayloads, Need } from './large-payloads.ts';
 import { hasIdOfFlows, isOfFlows, markHeader, STORE_HEADER } from './marks.ts';
+import { noticeIn } from './noticing.ts';
 import { dataBytesOf, excessFailure } from './sizes.ts';
 
 type Arguments = readonly unknown[] | undefined;
@@ -40,6 +41,7 @@ export function storingInterceptors(large: LargePayloads): Interceptors {
       {
         start(input, next) {
           const { args, id, taskQueue } = input.options;
+          noticeIn(large.files, args, { kind: 'activity', id });
           if (!large.needOf(payloadsOf(args))) return next(marked(input));
           return large.queueForReference(taskQueue, input.activityType).then(async (queue) => {
             const sent = await sendable(
@@ -58,6 +60,7 @@ export function storingInterceptors(large: LargePayloads): Interceptors {
       {
         startWithDetails(input, next) {
           const { args, workflowId, taskQueue } = input.options;
+          noticeIn(large.files, args, { kind: 'workflow', id: workflowId });
           const need = large.needOf(payloadsOf(args), isOfFlows(input.workflowType));
           if (!need) return next(marked(input));
           return forWorkflow(large, payloadsOf(args), need, workflowId, taskQueue).then((sent) =>

@@ -108,6 +108,16 @@ function foreignDriver(name: string): StorageDriver {
   };
 }
 
+/** The payload that an object holds, still sealed. Undefined for any other kind of object. */
+export function payloadIn(object: Uint8Array): Payload | undefined {
+  try {
+    const payload = PayloadMessage.decode(object);
+    return payload.metadata.encoding && payload;
+  } catch {
+    return undefined;
+  }
+}
+
 /** The work is done off the main thread. */
 async function digestOf(bytes: Uint8Array): Promise<string> {
   return Buffer.from(await subtle.digest('SHA-256', bytes as Uint8Array<ArrayBuffer>)).toString('hex');

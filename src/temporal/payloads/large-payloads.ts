@@ -12,7 +12,7 @@ import type * as NonWorkflow from '@temporalio/common/internal/internal-non-work
 import { CallError } from '../../common/failure.ts';
 import { badReference, isReference } from '../../envelope/references.ts';
 import { SEALING_BYTES } from '../../envelope/seal.ts';
-import type { Holder } from '../../store/files.ts';
+import type { FileStore, Holder } from '../../store/files.ts';
 import { activityQueuesOf, flowQueueOf, serviceBehind } from '../names.ts';
 import { DRIVER_NAME, externalStorageOf, type Storage, StoreDriver } from './driver.ts';
 import type { Peers } from './peers.ts';
@@ -48,6 +48,7 @@ export type Need = 'needed' | 'wanted';
 
 export class LargePayloads {
   readonly service: string;
+  readonly files: FileStore;
   readonly externalStorage: ExternalStorage;
   readonly queueOfRun: PayloadParts['queueOfRun'];
   readonly #parts: PayloadParts;
@@ -56,6 +57,7 @@ export class LargePayloads {
 
   constructor(parts: PayloadParts) {
     this.service = parts.service;
+    this.files = parts.files;
     this.queueOfRun = parts.queueOfRun;
     this.#parts = parts;
     this.#driver = new StoreDriver(parts);

@@ -1,8 +1,9 @@
 import { randomBytes, randomUUID } from 'node:crypto';
-import { existsSync, readdirSync } from 'node:fs';
 import { Client } from '@temporalio/client';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { SealingCodec } from '../../../src/envelope/seal.ts';
+import { fileIdsIn } from '../../../src/store/file-ids.ts';
+import { idsIn } from '../../support/store.ts';
 import { workflowPlugin } from '../../workflows/support.ts';
 import { Site } from '../support/site.ts';
 
@@ -21,7 +22,17 @@ const reading = (path: string, input: object, route: object = {}, more: object =
   },
 });
 
+const released = `${Date.now() - 1000}-${randomUUID()}`;
+const frozen = `${Date.now() + 1000}-${randomUUID()}`;
+
 const FLOWS = {
+  baked: {
+    triggers: { t: { route: { path: 'baked' } } },
+    steps: {
+      infra: { infra: true, activity: 'Echo', input: { id: `"${frozen}"` } },
+      told: { reply: { body: 'infra' }, after: ['t'] },
+    },
+  },
   event: reading('event', { text: 't.body.text' }),
   upload: reading('upload', { file: 't.body.file' }),
   memory: reading('memory', { file: 't.body.file' }, { recorded: false }),
@@ -36,7 +47,7 @@ const FLOWS = {
     steps: { left: { activity: 'HandOn', input: 't.body' }, told: { reply: { status: 202 }, after: ['left'] } },
   },
   ended: {
-    triggers: { t: { route: { path: 'ended', body: BODY } } },
+    triggers: { t: { route: { path: 'ended', body: BODY, recorded: false } } },
     steps: { told: { reply: { body: 't.body.file' } } },
   },
 };
@@ -50,12 +61,14 @@ const LATER = workflowPlugin(
      if (!again) return wf.continueAsNew({ tag, file, again: true });
      await wf.activity('Wait')({ tag });
      await wf.activity('Note')({ tag, is: 'read', size: (await wf.activity('Read')({ file })).size });
-   }`,
-  { workflows: { HandOn: { expose: 'activity' } } },
+   }
+   export const Idle = async () => ({});
+   export const Parent = async () => void (await wf.executeChild('Large', { workflowId: wf.workflowInfo().workflowId + '/child' }));
+   export const Large = async () => ({ text: 'a'.repeat(2_200_000) });
+   export const Again = async (input) => (input.file ? wf.continueAsNew({}) : {});`,
+  { workflows: { HandOn: { expose: 'activity' }, Idle: {} } },
 );
 
-const released = `${Date.now() - 1000}-${randomUUID()}`;
-const frozen = `${Date.now() + 1000}-${randomUUID()}`;
 const key = randomBytes(32);
 const site = new Site(FLOWS, LATER);
 const dataConverter = { payloadCodecs: [new SealingCodec({ keys: [key], isRequired: false })] };
@@ -63,7 +76,7 @@ Object.assign(site, { temporal: new Client({ connection: site.temporal.connectio
 /** Another service on the same state folder, which has no runs and cannot read the sealed ones of the first. */
 const other = new Site({ none: FLOWS.ended });
 
-const exists = (id: string) => existsSync(site.project.path('.riser/uploads', id));
+const exists = (id: string) => idsIn(site.project.path('.riser')).includes(id);
 
 function send(path: string, fields: Record<string, string | Blob>) {
   const body = new FormData();
@@ -75,7 +88,7 @@ async function upload(): Promise<{ id: string }> {
   return (await send('ended', { file: new Blob(['12345']) })).body;
 }
 
-/** Resolves once a file that is written now, and that nothing open refers to, has been swept away. */
+/** Resolves once a file that is written now, and that nothing refers to, has been swept away. */
 async function sweep() {
   const { id } = await upload();
   await vi.waitUntil(() => !exists(id), { timeout: 100_000, interval: 100 });
@@ -113,42 +126,84 @@ describe.concurrent('a file outlasts --keep-uploads', () => {
     await expect.poll(() => site.notes(name).at(-1)).toMatchObject({ is: 'read', size });
   });
 
-  test('in the input of a durable call or a schedule, and goes when they have', async ({ expect }) => {
-    const [called, scheduled] = await Promise.all([upload(), upload()]);
-    const schedule = { activity: 'Read', input: { file: scheduled }, cron: ['@yearly'] };
-    const created = site.host.request('/v1/schedules', {
-      method: 'POST',
-      body: JSON.stringify({ name: 'yearly', ...schedule }),
-    });
-    const call = site.host.run('Wait', { tag: 'call', file: called });
-    expect((await created).status).toBeLessThan(300);
-    await site.noted('call', 'waiting');
+  const api = site.temporal.workflowService;
+  const namespace = 'default';
+  const idOf = (name: string) => `${site.service}/${name}`;
+  const forget = (workflowId: string, runId?: string) =>
+    api.deleteWorkflowExecution({ namespace, workflowExecution: { workflowId, runId } });
+  const post = (path: string, body: object) => site.host.request(path, { method: 'POST', body: JSON.stringify(body) });
+
+  async function outlasts(id: string, remove: () => Promise<unknown>) {
     await sweep();
-    const kept = [called.id, scheduled.id].map(exists);
-    await site.host.request('/v1/schedules/yearly', { method: 'DELETE' });
-    site.open('call');
-    await call;
-    expect(kept).toEqual([true, true]);
-    await expect.poll(() => [called.id, scheduled.id].filter(exists)).toEqual([]);
-  });
-});
+    expect(exists(id)).toBe(true);
+    await remove();
+    await vi.waitUntil(() => !exists(id), { timeout: 100_000, interval: 100 });
+  }
 
-test('files with no claim, as the release wrote them, stay for an open run or a bake, and the rest go', async () => {
-  const infra = { infra: true, activity: 'Echo', input: { id: `"${frozen}"` } };
-  await site.edit({
-    baked: {
-      triggers: { t: { route: { path: 'baked' } } },
-      steps: { infra, told: { reply: { body: 'infra' }, after: ['t'] } },
-    },
+  test.for([
+    ['the input', ''],
+    ['the stored input', 'a'.repeat(2_200_000)],
+  ])('in %s of a durable call that has ended, until that is gone', async ([name, text]) => {
+    const [named, key] = [await upload(), name!.replaceAll(' ', '-')];
+    const { status } = await site.host.run('Read', { file: named, text }, { headers: { 'idempotency-key': key } });
+    expect(status).toBe(200);
+    await outlasts(named.id, () => api.deleteActivityExecution({ namespace, activityId: idOf(`Read/${key}`) }));
   });
-  await site.order('activate', 'baked');
-  void site.fire('upload', 't', { body: { tag: 'released', file: { id: released } } }).catch(() => {});
-  await site.noted('released', 'waiting');
-  await Promise.all([other.host.stop(), sweep()]);
 
-  const unused = `${Date.now() - 1000}-${randomUUID()}`;
-  site.project.write(Object.fromEntries([released, frozen, unused].map((id) => [`.riser/uploads/${id}`, '12345'])));
-  await expect.poll(() => readdirSync(site.project.path('.riser/uploads')).sort()).toEqual([released, frozen].sort());
-  site.open('released');
-  expect(await site.noted('released', 'read')).toMatchObject({ size: 5 });
+  test("in an earlier run of another client's workflow, which calls nothing", async () => {
+    const [named, workflowId] = [await upload(), idOf('again')];
+    const run = await site.temporal.workflow.start('Again', {
+      workflowId,
+      taskQueue: site.service,
+      args: [{ file: named }],
+    });
+    await run.result();
+    await forget(workflowId);
+    await outlasts(named.id, () => forget(workflowId, run.firstExecutionRunId));
+  });
+
+  test("as a child's stored result, for its parent", async () => {
+    const workflowId = idOf('parent');
+    await site.temporal.workflow.execute('Parent', { workflowId, taskQueue: site.service });
+    const { history } = await api.getWorkflowExecutionHistory({ namespace, execution: { workflowId } });
+    const ended = history!.events!.find((event) => event.childWorkflowExecutionCompletedEventAttributes)!;
+    const [reference] = ended.childWorkflowExecutionCompletedEventAttributes!.result!.payloads!;
+    await forget(`${workflowId}/child`);
+    await outlasts(fileIdsIn(String(reference!.data))[0]!, () => forget(workflowId));
+  });
+
+  async function schedule(name: string) {
+    const named = await upload();
+    const input = { file: named, text: 'a'.repeat(2_200_000) };
+    expect((await post('/v1/schedules', { name, workflow: 'Idle', input, cron: ['@yearly'] })).status).toBeLessThan(
+      300,
+    );
+    return { id: named.id, remove: () => site.host.request(`/v1/schedules/${name}`, { method: 'DELETE' }) };
+  }
+
+  test("in a schedule's stored input", async () => {
+    const { id, remove } = await schedule('kept');
+    await outlasts(id, remove);
+  });
+
+  test('for the run of a schedule that is gone', async () => {
+    const { id, remove } = await schedule('once');
+    await post('/v1/schedules/once/trigger', {});
+    const latest = async (): Promise<string> => (await site.host.request('/v1/schedules/once')).body.recent[0]?.id;
+    const workflowId = await vi.waitUntil(latest, { timeout: 100_000 });
+    await site.temporal.workflow.getHandle(workflowId).result();
+    await remove();
+    await outlasts(id, () => forget(workflowId));
+  });
+
+  test('with no claim, as the release wrote it, for an open run or a bake', async ({ expect }) => {
+    void site.fire('upload', 't', { body: { tag: 'released', file: { id: released } } }).catch(() => {});
+    await site.noted('released', 'waiting');
+    const unused = `${Date.now() - 1000}-${randomUUID()}`;
+    site.project.write(Object.fromEntries([released, frozen, unused].map((id) => [`.riser/uploads/${id}`, '12345'])));
+    await expect.poll(() => exists(unused)).toBe(false);
+    expect([released, frozen].map(exists)).toEqual([true, true]);
+    site.open('released');
+    expect(await site.noted('released', 'read')).toMatchObject({ size: 5 });
+  });
 });
