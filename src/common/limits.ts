@@ -1,7 +1,7 @@
 const KiB = 1024;
 const MiB = 1024 * KiB;
 
-/** The most that one input or output may hold. Temporal sets a lower limit of its own on durable calls. */
+/** The most that one input or output may hold. */
 export const MAX_PAYLOAD_BYTES = 16 * MiB;
 
 /** The most that a descriptor or a schema file may hold. */

@@ -1,5 +1,6 @@
 import type { Payload, ProtoFailure } from '@temporalio/common';
 import { readJson } from '../common/exact-json.ts';
+import { CallError } from '../common/failure.ts';
 import type { JsonObject } from '../common/json.ts';
 import { isEnvelope, readCall, readResult } from '../envelope/payloads.ts';
 import { apartFromActivity } from '../plugins/names.ts';
@@ -72,9 +73,11 @@ export class ShownPayloads {
     }
   }
 
-  /** A run from before a change of keys can still be listed. */
+  /** A run from before a change of keys can still be listed. A fault of the store is passed on, or secrets would be missed. */
   async #opened(payload: Payload): Promise<Payload> {
-    const [opened = payload] = await this.#server.unseal([payload]).catch(() => []);
+    const [opened = payload] = await this.#server
+      .unseal([payload])
+      .catch((error: unknown) => (error instanceof CallError ? Promise.reject(error) : []));
     return opened;
   }
 }

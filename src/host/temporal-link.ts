@@ -71,7 +71,7 @@ export class TemporalLink {
     this.server = new TemporalServer(context.settings, {
       files: context.files,
       name: context.store.name,
-      queueApart: (activity) => this.lanes.queueApart(activity),
+      laneOf: (activity) => this.lanes.laneOf(activity),
     });
     this.admission = new Admission(context.registry, context);
     this.pauses = new Pauses(this.server, context.settings.service, context.log);

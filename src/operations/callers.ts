@@ -4,6 +4,7 @@ import type { Payload } from '@temporalio/common';
 import pLimit from 'p-limit';
 import { writeJson } from '../common/exact-json.ts';
 import { remember } from '../common/memo.ts';
+import { isReference } from '../envelope/references.ts';
 import { type ActiveTrigger, StateStore } from '../flows/activation/state.ts';
 import { ownNamesIn } from '../flows/catalog.ts';
 import { callsOf, type Step, stepsIn, type Target } from '../flows/plan.ts';
@@ -114,6 +115,8 @@ function callsOfWorkflows(withdrawn: readonly Withdrawn[], plugins: readonly Wor
 
 /** Whether any of the payloads has the name as a string, in any case. */
 function isGiven({ name, handler }: Withdrawn, payloads: readonly Payload[]): boolean {
+  // A stored payload is too large to search for every run.
+  if (payloads.some(isReference)) return true;
   const spellings = [name, handler].map((spelling) => JSON.stringify(spelling).toLowerCase());
   const texts = payloads.map((payload) => writeJson([jsonIn(payload, 'input'), jsonIn(payload, 'output')]));
   return texts.some((text) => spellings.some((spelling) => text.toLowerCase().includes(spelling)));

@@ -4,7 +4,6 @@ import type { Payload } from '@temporalio/common';
 import { optionalTsToMs, type Timestamp } from '@temporalio/common/time';
 import pLimit from 'p-limit';
 import { inTurns } from '../common/turns.ts';
-import { isReference } from '../envelope/references.ts';
 import { STATE_ENCODING } from '../flows/runs/recorded/protocol.ts';
 import { search } from '../store/file-ids.ts';
 import type { FileStore, Holder } from '../store/files.ts';
@@ -22,6 +21,7 @@ import {
   READS_AT_ONCE,
 } from '../temporal/open-runs.ts';
 import { payloadIn } from '../temporal/payloads/driver.ts';
+import { namesFiles } from '../temporal/payloads/large-payloads.ts';
 import { ignoringMissing } from '../temporal/requests.ts';
 import { Schedules } from '../temporal/schedules/schedules.ts';
 import type { TemporalServer } from '../temporal/server.ts';
@@ -178,7 +178,7 @@ export class UsesInTemporal implements FileUses {
 
   async #namedIn(message: unknown, named = noFiles()): Promise<Named> {
     for (const payload of await payloadsIn(this.#server, message))
-      await addFrom(contentOf(payload), named, isReference(payload));
+      await addFrom(contentOf(payload), named, namesFiles(payload));
     return named;
   }
 

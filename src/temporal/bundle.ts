@@ -3,7 +3,7 @@
 //
 // Modules are evaluated once for a thread, not once for a run, so they must keep no run's state.
 import { build, type Plugin } from 'esbuild';
-import { bundleFormat } from './sdk-internals.ts';
+import { bundleFormat } from './sdk-bundle.ts';
 import { DATA_CONVERTER } from './server.ts';
 
 export interface SandboxSource {

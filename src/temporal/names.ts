@@ -61,15 +61,9 @@ export function laneQueueOf(service: string, position: number): string {
   return `${idPart(service)}.lane.${position + 1}`;
 }
 
-/** The lane for calls whose input is a reference, while workers that cannot read one poll the others. */
-export function storedLaneOf(service: string): string {
-  return laneQueueOf(service, -1);
-}
-
 /** Every queue on which a call of one of the service's activities may wait under the activity's own name. */
 export function activityQueuesOf(service: string): string[] {
-  const lanes = Array.from({ length: MAX_LANES }, (_, position) => laneQueueOf(service, position));
-  return [service, ...lanes, storedLaneOf(service)];
+  return [service, ...Array.from({ length: MAX_LANES }, (_, position) => laneQueueOf(service, position))];
 }
 
 /** On a flow's call whose input is in the state folder, which has another type. Its metadata holds the `activity`. */

@@ -5,6 +5,7 @@ import type { Payload } from '@temporalio/common';
 import { refuse } from '../common/failure.ts';
 import { remember } from '../common/memo.ts';
 import { plainText } from '../envelope/payloads.ts';
+import { isReference } from '../envelope/references.ts';
 import type { RunFilter, RunStatus } from '../resources/runs.ts';
 import { type HistoryEvent, startOf } from './history.ts';
 import { activityQueuesOf, MAILBOX_WORKFLOW, queuesOf } from './names.ts';
@@ -140,7 +141,16 @@ export function plainValue(payload: Payload | undefined): unknown {
   }
 }
 
-/** The payloads at any depth of one of Temporal's messages, unsealed. The server's and the SDK's own are never sealed. */
+/** The references at any depth of one of Temporal's messages. */
+export function referencesIn(message: unknown): Payload[] {
+  if (typeof message !== 'object' || message === null || message instanceof Uint8Array) return [];
+  return isReference(message) ? [message] : Object.values(message).flatMap(referencesIn);
+}
+
+/**
+ * The payloads at any depth of one of Temporal's messages, unsealed. The server's and the SDK's own are never sealed.
+ * A reference stays one.
+ */
 export async function payloadsIn(server: TemporalServer, message: unknown): Promise<Payload[]> {
   if (typeof message !== 'object' || message === null || message instanceof Uint8Array) return [];
   const { metadata, data } = message as Payload;
@@ -152,6 +162,11 @@ export async function payloadsIn(server: TemporalServer, message: unknown): Prom
   }
   const isSealed = new TextDecoder().decode(metadata?.encoding) === 'binary/backplane-sealed';
   return isSealed ? server.unseal([message]) : [message];
+}
+
+/** Reads from the store what the references among unsealed payloads stand for. */
+export function withStored(server: TemporalServer, payloads: readonly Payload[]): Promise<Payload[]> {
+  return Promise.all(payloads.map(async (each) => (isReference(each) ? (await server.unseal([each]))[0]! : each)));
 }
 
 /** Text as a literal of Temporal's list filter. */

@@ -1,26 +1,12 @@
-// All that Riser relies on in Temporal's SDK beyond its stable, public API: the format of a bundle, the seams between a
-// worker and its sandbox and its native core, an activity's context, one undocumented option, and the experimental `internals`
-// interceptors. test/temporal/sdk-internals.test.ts or test/plugins/adopted.test.ts fails when an upgrade moves any of it.
+// What Riser relies on in Temporal's SDK beyond its stable, public API: the seam between a worker and its sandbox, one
+// undocumented option, and the experimental `internals` interceptors. The other sdk-*.ts files have the rest.
+// test/temporal/sdk-internals.test.ts or test/plugins/adopted.test.ts fails when an upgrade moves any of it.
 //
 // Workflow bundles include this file for the interceptors, so it imports only types.
-import type { Context, Info } from '@temporalio/activity';
-import type { Client } from '@temporalio/client';
-import type {
-  ActivityCancellationDetails,
-  FailureConverter,
-  LoadedDataConverter,
-  MetricMeter,
-  Payload,
-  PayloadCodec,
-  PayloadConverter,
-  ProtoFailure,
-  SerializationContext,
-} from '@temporalio/common';
-import type * as NonWorkflow from '@temporalio/common/internal/internal-non-workflow';
+import type { Payload, PayloadCodec } from '@temporalio/common';
 import type { coresdk, google } from '@temporalio/proto';
 import type { CompiledWorkerOptions, Logger, Worker } from '@temporalio/worker';
 import type { WorkflowBundleWithSourceMapAndFilename, WorkflowCreator } from '@temporalio/worker/internal';
-import type { NativeWorkerLike } from '@temporalio/worker/lib/worker';
 import type { Workflow, WorkflowCreateOptions } from '@temporalio/worker/lib/workflow/interface';
 import type * as ThreadedVm from '@temporalio/worker/lib/workflow/threaded-vm';
 import type * as CodecRunner from '@temporalio/worker/lib/workflow-codec-runner';
@@ -28,109 +14,6 @@ import type { SinkCall, WorkflowInfo, WorkflowInterceptors } from '@temporalio/w
 
 function nodeRequire(): NodeJS.Require {
   return process.getBuiltinModule('node:module').createRequire(import.meta.url);
-}
-
-// The format of a bundle
-
-/** What the SDK's own bundler puts around the workflows, and its worker looks for. */
-export interface BundleFormat {
-  readonly firstLine: string;
-  /** The global that holds the exports of `entry`. */
-  readonly globalName: string;
-  readonly entry: string;
-  /** The text of the modules that the SDK's code imports and leaves to the bundler, by name. */
-  readonly modules: Readonly<Record<string, string>>;
-}
-
-/** What one run is made of. A converter that is left out is Temporal's default. */
-export interface RunModules {
-  readonly payloadConverter?: PayloadConverter;
-  readonly failureConverter?: FailureConverter;
-  /** Modules that may export `interceptors`. */
-  readonly interceptors: readonly object[];
-  /** Called once the interceptors are in place. */
-  workflows(): object;
-}
-
-/**
- * Both arguments name modules. `SandboxSource` says what `workflows` exports. The SDK sets a run up in one go, and first
- * asks for its payload converter, so that is when its modules are made.
- */
-export function bundleFormat(workflows: string, payloadConverter: string): BundleFormat {
-  const { version: sdkVersion } = nodeRequire()('@temporalio/worker/package.json') as { version: string };
-  return {
-    firstLine: `/* @temporalio/workflow-bundle ${JSON.stringify({ sdkVersion })} */`,
-    globalName: '__TEMPORAL__',
-    entry: `
-      export const api = require('@temporalio/workflow/internal/worker-interface');
-      require('@temporalio/workflow/internal/global-overrides').overrideGlobals();
-      const load = () => require(${JSON.stringify(workflows)});
-      export const preloadModules = load;
-      export const importWorkflows = () => require('riser:run').current.workflows();
-      export const importInterceptors = () => require('riser:run').current.interceptors;`,
-    modules: {
-      'riser:run': `exports.begin = () => {
-        const all = require(${JSON.stringify(workflows)});
-        const { payloadConverter } = require(${JSON.stringify(payloadConverter)});
-        return (exports.current = all.modulesOfRun?.() ?? { payloadConverter, interceptors: [all], workflows: () => all });
-      };`,
-      __temporal_custom_payload_converter: `module.exports = {
-        get payloadConverter() { return require('riser:run').begin().payloadConverter; } };`,
-      __temporal_custom_failure_converter: `module.exports = {
-        get failureConverter() { return require('riser:run').current.failureConverter; } };`,
-    },
-  };
-}
-
-/** How the SDK's own bundler compiles TypeScript. */
-export const SWC_OPTIONS = { jsc: { target: 'es2017', parser: { syntax: 'typescript', decorators: true } } } as const;
-
-const SDK_FILE = /^(.*[\\/])(@temporalio[\\/](?:workflow|common)[\\/]lib[\\/].*)\.js$/;
-const TRACING_STUBS = /[\\/]@temporalio[\\/]interceptors-opentelemetry(?:-v2)?[\\/]lib[\\/]workflow[\\/]/;
-
-/** The file for an import that reaches into the SDK, whichever copy a project has installed. Null if there is none. */
-export function sandboxImportOf(specifier: string, importer: string): string | null | undefined {
-  const resolveBeside = (path: string): string =>
-    process.getBuiltinModule('node:module').createRequire(importer).resolve(path);
-  if (TRACING_STUBS.test(importer) && /\/workflow-imports(?:\.js)?$/.test(specifier))
-    return resolveBeside(specifier.replace(/(?:\.js)?$/, '-impl.js'));
-  if (specifier.startsWith('.')) return SDK_FILE.test(importer) ? resolveBeside(specifier) : undefined;
-  if (!/^@temporalio\/(?:workflow|common)\//.test(specifier)) return undefined;
-  const stem = specifier.replace(/\.js$/, '');
-  for (const candidate of [stem, `${stem}/index`]) {
-    try {
-      return nodeRequire().resolve(candidate);
-    } catch {
-      // It may be a folder.
-    }
-  }
-  return null;
-}
-
-/** The name of a file of the SDK if every sandbox has it. A second copy would have classes and scopes of its own. */
-export function sandboxModuleOf(file: string): string | undefined {
-  const require = nodeRequire();
-  require('@temporalio/workflow');
-  const loaded = new Set([require.cache[require.resolve('@temporalio/workflow')]!]);
-  for (const { children } of loaded) for (const child of children) loaded.add(child);
-  return loaded.has(require.cache[file]!) ? SDK_FILE.exec(file)?.[2]?.replaceAll('\\', '/') : undefined;
-}
-
-/** Lets code outside a sandbox use the SDK as the top of a module may inside one, where a run has always begun. */
-export function pretendRun(): void {
-  const require = nodeRequire();
-  const { Activator } = require('@temporalio/workflow/lib/internals') as { Activator: new (options: object) => object };
-  const { setActivator } = require('@temporalio/workflow/internal') as { setActivator: (activator: object) => void };
-  const names = { workflowId: 'trial', runId: 'trial', workflowType: 'trial', taskQueue: 'trial', namespace: 'trial' };
-  const times = { startTime: new Date(0), runStartTime: new Date(0), attempt: 1, historyLength: 0, historySize: 0 };
-  const info = { ...names, ...times, searchAttributes: {}, unsafe: { isReplaying: false, now: Date.now } };
-  setActivator(new Activator({ info, now: 0, randomnessSeed: [0], registeredActivityNames: new Set(['default']) }));
-}
-
-/** The file that takes the place of one of Node's modules in the sandbox, for the three that have one. */
-export function sandboxShimOf(specifier: string): string | undefined {
-  const [, name] = /^(?:node:)?(assert|url|util)$/.exec(specifier) ?? [];
-  return name && nodeRequire().resolve(`@temporalio/worker/lib/workflow/module-overrides/${name}`);
 }
 
 // The time limit
@@ -392,96 +275,6 @@ function outcomeOf(command: coresdk.workflow_commands.IWorkflowCommand): Closing
   if (command.completeWorkflowExecution) return 'ok';
   if (command.failWorkflowExecution) return 'error';
   return command.cancelWorkflowExecution ? 'cancelled' : undefined;
-}
-
-// A worker's native core
-
-/** What a task's handler needs of the core. */
-export interface ActivityCore {
-  complete(completion: coresdk.IActivityTaskCompletion): Promise<void>;
-  heartbeat(heartbeat: coresdk.IActivityHeartbeat): void;
-  cancellationOf(cancel: coresdk.activity_task.ICancel): { reason: string; details: ActivityCancellationDetails };
-}
-
-/**
- * Has `serve` get each start and cancellation that the worker polls. The SDK's own poll then sees only the error with which
- * polling ends, and only once every task has been answered. A `serve` that rejects fails the worker.
- */
-export function takeOverActivities(
-  worker: Worker,
-  serve: (task: coresdk.activity_task.ActivityTask, core: ActivityCore) => Promise<void>,
-): void {
-  const { coresdk: messages } = nodeRequire()('@temporalio/proto') as { coresdk: typeof coresdk };
-  const sdk = nodeRequire()('@temporalio/common') as {
-    ActivityCancellationDetails: typeof ActivityCancellationDetails;
-  };
-  const native = Reflect.get(worker, 'nativeWorker') as NativeWorkerLike;
-  const core: ActivityCore = {
-    complete: (completion) =>
-      native.completeActivityTask(Buffer.from(messages.ActivityTaskCompletion.encodeDelimited(completion).finish())),
-    heartbeat: (beat) =>
-      native.recordActivityHeartbeat(Buffer.from(messages.ActivityHeartbeat.encodeDelimited(beat).finish())),
-    cancellationOf: ({ reason, details }) => ({
-      reason: messages.activity_task.ActivityCancelReason[reason!]!,
-      details: sdk.ActivityCancellationDetails.fromProto(details),
-    }),
-  };
-  const poll = native.pollActivityTask;
-  native.pollActivityTask = () =>
-    new Promise((_, reject) => {
-      let open = 0;
-      let end: Error | undefined;
-      const onServed = (): void => {
-        open -= 1;
-        if (open === 0 && end) reject(end);
-      };
-      const onTask = (bytes: Buffer): void => {
-        open += 1;
-        serve(messages.activity_task.ActivityTask.decode(new Uint8Array(bytes)), core).then(onServed, reject);
-        pollNext();
-      };
-      const onEnd = (error: Error): void => {
-        end = error;
-        if (open === 0) reject(end);
-      };
-      const pollNext = (): void => void poll().then(onTask, onEnd);
-      pollNext();
-    });
-}
-
-// An activity outside a worker, as in a plugin's thread
-
-/** The global in which every copy of `@temporalio/activity` looks for the storage of the current `Context`. */
-export const ACTIVITY_STORAGE = Symbol.for('__temporal_activity_context_storage__');
-
-export interface ActivityParts {
-  readonly info: Info;
-  readonly cancelled: Promise<never>;
-  readonly signal: AbortSignal;
-  readonly heartbeat: (details?: unknown) => void;
-  readonly client: () => Client;
-  readonly log: Logger;
-  readonly meter: MetricMeter;
-  readonly cancellation: { details?: ActivityCancellationDetails };
-}
-
-let activitySdk: { Context: typeof Context } | undefined;
-
-export function activityContextWith(parts: ActivityParts): Context {
-  const { info, cancelled, signal, heartbeat, client, log, meter, cancellation } = parts;
-  activitySdk ??= nodeRequire()('@temporalio/activity') as { Context: typeof Context };
-  const context = new activitySdk.Context(info, cancelled, signal, heartbeat, undefined, log, meter, cancellation);
-  return Object.defineProperty(context, 'client', { get: client });
-}
-
-/** Converts an error and applies the codecs to every payload in it. */
-export function encodeErrorToFailure(
-  converter: LoadedDataConverter,
-  error: unknown,
-  context?: SerializationContext,
-): Promise<ProtoFailure> {
-  const helpers = nodeRequire()('@temporalio/common/internal/internal-non-workflow') as typeof NonWorkflow;
-  return helpers.encodeErrorToFailure(converter, error, context);
 }
 
 // Replay

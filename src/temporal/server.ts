@@ -16,7 +16,6 @@ import { SEND_HEADERS } from './headers.ts';
 import { DEFAULT_ID_LIMIT, describeLimit, fitId, type IdLimit } from './id-limit.ts';
 import { forWorkflow, storingInterceptors } from './payloads/client.ts';
 import { type HostStorage, LargePayloads } from './payloads/large-payloads.ts';
-import { isOfFlows } from './payloads/marks.ts';
 import { noticeIn } from './payloads/noticing.ts';
 import { type Peers, peersAmong, type Poller } from './payloads/peers.ts';
 import { MAX_MESSAGE_BYTES } from './payloads/sizes.ts';
@@ -148,10 +147,11 @@ export class TemporalServer {
   }
 
   /** As `seal`, for the arguments of a run that is started without the SDK's help. Large ones go to the store. */
-  async sealArguments(args: readonly Payload[], run: NewRun): Promise<Payload[]> {
-    if (this.large) noticeIn(this.large.files, args, { kind: 'workflow', id: run.workflowId });
-    const need = this.large?.needOf(args, isOfFlows(run.workflowType));
-    return this.seal(need ? await forWorkflow(this.large!, args, need, run.workflowId, run.taskQueue) : args);
+  async sealArguments(args: readonly Payload[], run: NewRun, besideBytes = 0): Promise<Payload[]> {
+    const { large } = this;
+    if (large) noticeIn(large.files, args, { kind: 'workflow', id: run.workflowId });
+    const isLarge = large && (large.needOf(args) !== undefined || large.bytesOf(args) + besideBytes > large.limit);
+    return this.seal(isLarge ? await forWorkflow(large, args, 'needed', run.workflowId, run.taskQueue) : args);
   }
 
   /** Reads from the store what references stand for, and rejects with a `CallError` if it cannot. */

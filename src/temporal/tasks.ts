@@ -2,6 +2,7 @@
 //
 // The SDK passes each task through streams, an abort controller, loggers, converters and async context. That is a third
 // of the CPU of a small call, and the host needs none of it: a plugin's thread converts payloads, and has the context.
+import { isDeepStrictEqual } from 'node:util';
 import type { Context, Info } from '@temporalio/activity';
 import type { Client, Headers } from '@temporalio/client';
 import type { LoadedDataConverter, Payload } from '@temporalio/common';
@@ -12,9 +13,9 @@ import type { Failure } from '../common/failure.ts';
 import { isReference } from '../envelope/references.ts';
 import { clients } from './connection.ts';
 import { headersOf } from './headers.ts';
-import { holderOfTask } from './payloads/marks.ts';
+import { holderOfTask, markOfTask } from './payloads/marks.ts';
 import { noticeIn } from './payloads/noticing.ts';
-import { type ActivityCore, encodeErrorToFailure, takeOverActivities } from './sdk-internals.ts';
+import { type ActivityCore, encodeErrorToFailure, takeOverActivities } from './sdk-activities.ts';
 import { common, type TemporalServer } from './server.ts';
 
 type Start = coresdk.activity_task.IStart;
@@ -34,6 +35,8 @@ export interface Task {
   heartbeat(details: Payload): void;
   /** Set if details that go to the server by any other way must pass through it. */
   wrap?(details: Payload): Payload;
+  /** Gives what such details are sent as: a reference if they are too large and the caller can read one. */
+  fit?(details: Payload): Promise<Payload>;
 }
 
 /** Like an activity, it may throw `CancelledFailure` or `CompleteAsyncError`. Its arguments and its result may be references. */
@@ -109,6 +112,8 @@ class CoreTask implements Task {
   readonly #server: TemporalServer;
   readonly #core: ActivityCore;
   #listener: (() => void) | undefined;
+  #latest: Payload | undefined;
+  #stored: { readonly details: Payload; readonly reference: Payload } | undefined;
 
   constructor(info: Info, headers: Headers, client: Client, server: TemporalServer, core: ActivityCore) {
     this.info = info;
@@ -138,11 +143,30 @@ class CoreTask implements Task {
   }
 
   heartbeat(details: Payload): void {
-    const sealed = Promise.all([this.#server.seal([details]), this.beats]);
+    this.#latest = details;
+    const send = async (): Promise<void> => {
+      // Large details that have been replaced meanwhile are not worth a write.
+      if (details !== this.#latest && this.#server.large?.needOf([details])) return;
+      this.#core.heartbeat({
+        taskToken: this.info.taskToken,
+        details: await this.#server.seal([await this.fit(details)]),
+      });
+    };
     // A beat that comes after the worker has ended is of no use to anybody.
-    this.beats = sealed
-      .then(([given]) => this.#core.heartbeat({ taskToken: this.info.taskToken, details: given }))
+    this.beats = Promise.resolve(this.beats)
+      .then(send)
       .catch(() => {});
+  }
+
+  async fit(details: Payload): Promise<Payload> {
+    const { large } = this.#server;
+    if (!large?.needOf([details]) || !markOfTask(this.info, this.headers, large.service)) return details;
+    if (!this.#stored || !isDeepStrictEqual(this.#stored.details, details))
+      this.#stored = {
+        details,
+        reference: (await large.store([details], 'needed', holderOfTask(this.info), true))[0]!,
+      };
+    return this.#stored.reference;
   }
 }
 

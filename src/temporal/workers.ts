@@ -19,6 +19,7 @@ import {
   type ScheduleRewriter,
   wrapRuns,
 } from './sdk-internals.ts';
+import { storeOnDemand } from './sdk-references.ts';
 import { reasonOf, type TemporalServer } from './server.ts';
 import { handleTasks, type TaskHandler } from './tasks.ts';
 import { type Crash, HeldWorkflows, WorkflowProcess } from './workflow-process.ts';
@@ -91,8 +92,10 @@ export async function startWorker(
     });
     if (onTask) handleTasks(worker, connection, server, onTask, shownQueue);
     if (onSchedule) wrapRuns(worker, rewritingSchedules(onSchedule));
-    if (large && options.workflowBundle)
+    if (large && options.workflowBundle) {
       for (const wrap of [withOutbox(large), noticingFiles(large.files)]) wrapRuns(worker, wrap);
+      storeOnDemand(worker, large.externalStorage);
+    }
     return {
       stopped: worker.run().finally(release),
       stop() {

@@ -3,13 +3,15 @@ import type { History } from '@temporalio/common/proto-utils';
 import pLimit from 'p-limit';
 import { redact } from '../common/masking.ts';
 import type { Problem } from '../common/problem.ts';
+import { sizeBehind } from '../envelope/references.ts';
 import { convertersOf } from '../host/adopted/converters.ts';
 import type { Registry } from '../host/registry.ts';
 import type { RunningPlugin } from '../host/running-plugin.ts';
 import type { Settings } from '../settings/settings.ts';
-import { type OpenRun, openRunsByType, openRunsOf } from '../temporal/open-runs.ts';
+import { type OpenRun, openRunsByType, openRunsOf, referencesIn } from '../temporal/open-runs.ts';
 import { Outbox } from '../temporal/payloads/outbox.ts';
 import { replayFailureReason } from '../temporal/sdk-internals.ts';
+import { isStorageFault } from '../temporal/sdk-references.ts';
 import type { TemporalServer } from '../temporal/server.ts';
 import { WorkflowProcess } from '../temporal/workflow-process.ts';
 import { adoptedRuns } from './adopted-runs.ts';
@@ -107,7 +109,11 @@ async function sampledRuns(server: TemporalServer, service: string, types: reado
     // The list of open runs lags a little behind their ends.
     if (status.name !== 'RUNNING' || bytes + historySize > MAX_HISTORY_BYTES) return [];
     bytes += historySize;
-    return { ...run, history: await server.ask(() => handle.fetchHistory()) };
+    const history = await server.ask(() => handle.fetchHistory());
+    const storedBytes = referencesIn(history).reduce((sum, reference) => sum + sizeBehind(reference), 0);
+    if (bytes + storedBytes > MAX_HISTORY_BYTES) return [];
+    bytes += storedBytes;
+    return { ...run, history };
   });
   return fetched
     .flat()
@@ -136,6 +142,8 @@ async function replay(
       const { crash } = child;
       if (crash && !crash.workflow) throw new Error(crash.message);
       const run = runs.find(({ id }) => id === workflowId) as SampledRun;
+      // Its code has not been tried, and the plugin must not wait for the store.
+      if (!crash && error && isStorageFault(error)) continue;
       const reason = crash?.message ?? (error && replayFailureReason(error).slice(0, MAX_REASON_LENGTH));
       if (reason !== undefined) stranded.push({ ...run, reason });
       if (crash) break;

@@ -1,4 +1,4 @@
-// A failure here after an upgrade of Temporal's SDK says which part of src/temporal/sdk-internals.ts must follow it.
+// A failure here after an upgrade of Temporal's SDK says which part of src/temporal/sdk-*.ts must follow it.
 // test/workflows/adopted.test.ts does so for the converters, codecs and patches of single runs.
 import { readdirSync, readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
@@ -7,13 +7,10 @@ import { Client, Connection, WithStartWorkflowOperation } from '@temporalio/clie
 import { DefaultLogger, NativeConnection, Runtime, Worker } from '@temporalio/worker';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { sandboxBundle } from '../../dist/temporal/bundle.js';
+import { sandboxImportOf, sandboxModuleOf, sandboxShimOf, SWC_OPTIONS } from '../../dist/temporal/sdk-bundle.js';
 import {
   NO_TIME_LIMIT,
   replayFailureReason,
-  sandboxImportOf,
-  sandboxModuleOf,
-  sandboxShimOf,
-  SWC_OPTIONS,
   TIME_LIMIT_MS,
   workerClassWith,
 } from '../../dist/temporal/sdk-internals.js';
@@ -118,5 +115,5 @@ test("no other file uses the SDK's internals", () => {
   const users = readdirSync(inCheckout('src'), { recursive: true, encoding: 'utf8' }).filter(
     (file) => file.endsWith('.ts') && internal.test(readFileSync(inCheckout(`src/${file}`), 'utf8')),
   );
-  expect(users).toEqual(['temporal/sdk-internals.ts']);
+  expect(users.filter((file) => !file.startsWith('temporal/sdk-'))).toEqual([]);
 });

@@ -9,7 +9,6 @@ import type { Json } from '../support/riser.ts';
 import { idsIn, S3Server } from '../support/store.ts';
 import { Service, workflowPlugin } from './support.ts';
 
-vi.setConfig({ testTimeout: 40_000 });
 const OVER = 2_100_000;
 const KEY = Buffer.alloc(32, 9);
 const textOf = (size: number) => 'secret'.padEnd(size, 'x');
@@ -97,9 +96,11 @@ describe.each(SETUPS)('large payloads in $name', ({ isBucket }) => {
     const input = { text: textOf(OVER) };
     expect(await service.client.run('Echo', input, { idempotencyKey: 'k' })).toEqual(input);
     expect(idsIn(folder)).toHaveLength(2);
-    await expect(service.client.run('Echo', { text: textOf(OVER + 1) }, { idempotencyKey: 'k' })).rejects.toMatchObject({
-      code: 'key-reused',
-    });
+    await expect(service.client.run('Echo', { text: textOf(OVER + 1) }, { idempotencyKey: 'k' })).rejects.toMatchObject(
+      {
+        code: 'key-reused',
+      },
+    );
     const [name] = readdirSync(join(folder, 'uploads'));
     expect(readFileSync(join(folder, 'uploads', name!)).includes('payload')).toBe(!isBucket);
     expect(name).not.toMatch(/sealed/);
@@ -113,6 +114,9 @@ describe.each(SETUPS)('large payloads in $name', ({ isBucket }) => {
     expect(await service.client.runs.result(id)).toEqual(input);
     expect(await service.client.runs.query(id, 'heard')).toEqual(input);
     expect((await plain.workflow.getHandle(id).describe()).historySize).toBeLessThan(50_000);
+    const { history } = await service.client.runs.get(id);
+    const signalled = history.find(({ type }) => type === 'WorkflowExecutionSignaled');
+    expect(signalled?.payloadBytes).toBeGreaterThan(OVER);
     await expect(plain.workflow.getHandle(id).query('heard')).rejects.toThrow(
       /the answer to the query is 2,100,011 bytes/,
     );
@@ -147,10 +151,9 @@ describe.each(SETUPS)('large payloads in $name', ({ isBucket }) => {
       { name: 'ApplicationFailure', message: over('the signal hear') },
       { name: 'ActivityFailure', message: over('the input of Measure', 'the limit of 16,777,216') },
     ]);
-    const { events } = await run.fetchHistory();
-    const calls = events!.flatMap((event) => event.activityTaskScheduledEventAttributes ?? []);
-    expect(calls.map(({ input }) => input!.payloads![0]!.data!.length)).toEqual(Array(3).fill(1_500_011));
-    expect(new Set(calls.map((call) => String(call.workflowTaskCompletedEventId))).size).toBe(2);
+    const { history } = await service.client.runs.get(run.workflowId);
+    const sent = history.filter(({ type }) => /^(?:ActivityTaskScheduled|TimerFired)$/.test(type));
+    expect(sent.map(({ payloadBytes }) => payloadBytes)).toEqual([1_500_011, 1_500_011, undefined, 1_500_011]);
     // A run that has closed is in no cache.
     expect(await run.query('refused')).toEqual(refused);
   });
@@ -175,6 +178,7 @@ describe.each(SETUPS)('large payloads in $name', ({ isBucket }) => {
   test('a schedule takes one', async () => {
     const input = { text: textOf(OVER) };
     await service.client.schedules.create('big', { workflow: 'Mirror', input, every: '24h' });
+    expect((await service.client.schedules.get('big')).input).toEqual(input);
     await service.client.schedules.trigger('big');
     const startedRun = async () => (await service.client.runs.list({ prefix: service.id('big') })).runs[0];
     const { id } = await vi.waitUntil(startedRun, { timeout: 60_000, interval: 200 });

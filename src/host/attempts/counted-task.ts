@@ -100,6 +100,10 @@ export class CountedTask implements Task {
     return marked(details, { used: this.#used, waitsFor: this.#waitsFor });
   }
 
+  async fit(details: Payload): Promise<Payload> {
+    return this.#task.fit?.(details) ?? details;
+  }
+
   /** Takes over the details of the task that this one continues. */
   inherit(details: Payload | undefined): void {
     this.#details ??= unmarked(details);
@@ -120,7 +124,7 @@ export class CountedTask implements Task {
     const isCounted = CountedTask.isNeededFor(this.#task);
     this.#waitsFor = undefined;
     this.#used = this.#info.attempt;
-    if (isCounted) await client.activity.heartbeat(info.taskToken, this.wrap(this.#details));
+    if (isCounted) await client.activity.heartbeat(info.taskToken, await this.fit(this.wrap(this.#details)));
     // The SDK may be holding an older one back.
     if (Date.now() - this.#beatAt < DELIVERY_MS) this.heartbeat();
     const currentAttemptScheduledTimestampMs = info.currentAttemptScheduledTimestampMs + Date.now() - this.#takenAt;

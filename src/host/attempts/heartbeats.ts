@@ -156,7 +156,8 @@ export class Heartbeats {
       for (let sent: string | undefined; sent !== this.#last; await sleep(PAUSE_MS)) {
         sent = this.#last as string;
         const details = payloadFromText(sent);
-        await client.activity.heartbeat(info.taskToken, this.#task.wrap?.(details) ?? details);
+        const wrapped = this.#task.wrap?.(details) ?? details;
+        await client.activity.heartbeat(info.taskToken, (await this.#task.fit?.(wrapped)) ?? wrapped);
       }
       this.#isSending = false;
     } catch {

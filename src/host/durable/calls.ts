@@ -241,7 +241,7 @@ function failureOf(error: unknown): Failure | undefined {
   if (error instanceof common.CancelledFailure)
     return { code: 'cancelled', message: 'the call was cancelled in Temporal' };
   if (error instanceof common.TerminatedFailure)
-    return { code: 'cancelled', message: `the call was terminated in Temporal: ${error.message}` };
+    return { code: 'run-failed', message: `it was terminated in Temporal: ${error.message}` };
   return error instanceof Error ? failureOf(error.cause) : undefined;
 }
 

@@ -74,9 +74,15 @@ export class Lanes {
     return { ...terms, taskQueue, headers: relay ? { ...terms.headers, ...relay } : terms.headers };
   }
 
-  /** As `HostStorage.queueApart`. This host polls that queue from then on. */
-  queueApart(activity: string): string | undefined {
-    return (this.find(activity) ?? this.find('default')) ? this.#workers.openStored() : undefined;
+  /** A lane for a call that would have had none. This host polls it from then on, and others once it has a backlog. */
+  laneOf(activity: string): string | undefined {
+    const served = this.find(activity) ?? this.find('default');
+    if (!served) return undefined;
+    const workers = this.#workers;
+    const home = this.#homes().get(this.#groupOf(served)) ?? 0;
+    workers.grow(1);
+    void workers.opened();
+    return workers.lanes[home % workers.lanes.length]!.queue;
   }
 
   /** Each queue that this host polls for calls, with the groups that have lately used it. Any may use the service's. */

@@ -3,7 +3,7 @@ import { NativeConnection } from '@temporalio/worker';
 import { within } from '../../common/timers.ts';
 import { isReference } from '../../envelope/references.ts';
 import type { Logger } from '../../telemetry/log.ts';
-import { laneQueueOf, MAX_LANES, RELAY_HEADER, storedLaneOf, textInHeader } from '../../temporal/names.ts';
+import { laneQueueOf, MAX_LANES, RELAY_HEADER, textInHeader } from '../../temporal/names.ts';
 import { describeQueue } from '../../temporal/requests.ts';
 import { reasonOf } from '../../temporal/server.ts';
 import type { TaskHandler } from '../../temporal/tasks.ts';
@@ -41,7 +41,6 @@ export class LaneWorkers {
   readonly #groupOf: (activity: string) => string | undefined;
   readonly #relaysServed: Promise<void>;
   #onRelaysServed = (): void => {};
-  #stored: Lane | undefined;
   #relays: RelayServer | undefined;
   #isAllowed = false;
   #isStopped = false;
@@ -92,17 +91,10 @@ export class LaneWorkers {
     return (this.#opening = opening);
   }
 
-  /** Gives the queue of the lane that no earlier release polls. */
-  openStored(): string {
-    const lane = (this.#stored ??= { queue: storedLaneOf(this.#parts.service), use: new LaneUse(() => false) });
-    if (this.isAllowed && !lane.worker) void this.#open(lane);
-    return lane.queue;
-  }
-
   keepUp(): void {
     void this.opened();
-    if (this.#stored) this.openStored();
-    if (this.isAllowed && Date.now() - this.#looks.lastAt >= LOOK_EVERY_MS) void this.#lookAtUnpolled();
+    if (this.isAllowed && this.lanes.length < MAX_LANES && Date.now() - this.#looks.lastAt >= LOOK_EVERY_MS)
+      void this.#lookAtUnpolled();
   }
 
   async stop(): Promise<void> {
@@ -114,8 +106,8 @@ export class LaneWorkers {
   }
 
   async #stopWorkers(): Promise<void> {
-    const stopped = [...this.lanes, this.#stored].map(async (lane) => {
-      const worker = await lane?.worker;
+    const stopped = this.lanes.map(async (lane) => {
+      const worker = await lane.worker;
       worker?.stop();
       await worker?.stopped;
     });
@@ -126,9 +118,7 @@ export class LaneWorkers {
   async #lookAtUnpolled(): Promise<void> {
     const { count } = this.#looks;
     this.#looks = { count: count + 1, lastAt: Date.now() };
-    if (!this.#stored && (await this.#mayHaveBacklog(storedLaneOf(this.#parts.service), false))) this.openStored();
     const first = this.lanes.length;
-    if (first >= MAX_LANES) return;
     const position = first + (count % 2 === 0 ? 0 : ((count + 1) / 2) % (MAX_LANES - first));
     if (!(await this.#mayHaveBacklog(laneQueueOf(this.#parts.service, position), true))) return;
     this.grow(position + 1);

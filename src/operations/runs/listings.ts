@@ -1,8 +1,9 @@
 // Temporal's runs, attempts, failures and histories, as Riser's API shows them.
 import type { WorkflowExecutionInfo } from '@temporalio/client';
-import type { ProtoFailure } from '@temporalio/common';
+import type { Payload, ProtoFailure } from '@temporalio/common';
 import { optionalTsToMs } from '@temporalio/common/time';
 import { formatDuration } from '../../common/quantities.ts';
+import { isReference, sizeBehind } from '../../envelope/references.ts';
 import { FLOW_WORKFLOWS } from '../../flows/runs/recorded/protocol.ts';
 import { termsIn, WAITING_TYPE } from '../../host/limits/terms.ts';
 import type { ShownPayloads } from '../../host/shown-payloads.ts';
@@ -105,14 +106,15 @@ export async function readHistory(
     const [role, payload] = attributes.result
       ? (['output', attributes.result.payloads?.[0]] as const)
       : (['input', attributes.input?.payloads?.at(-1)] as const);
-    if (step?.id === shown.id && step.kind !== 'signal') step.label = await payloads.labelOf(payload);
+    const mayHaveLabel = FLOW_WORKFLOWS.includes(subject) || !isReference(payload);
+    if (step?.id === shown.id && step.kind !== 'signal' && mayHaveLabel) step.label = await payloads.labelOf(payload);
     if (shown.id <= after) continue;
 
     if (step) shownSteps.add(step);
     // The first argument of a durable call's workflow is its plan.
     const args = attributes.input?.payloads?.slice(attributes.workflowType?.name === 'RiserCall' ? 1 : 0) ?? [];
     const payloadBytes =
-      args.length > 1 ? args.reduce((sum, { data }) => sum + (data?.length ?? 0), 0) : payload?.data?.length;
+      args.length > 1 ? args.reduce((sum, each) => sum + bytesOf(each), 0) : payload && bytesOf(payload);
     // Only a flow's own run knows its secrets, so its values are shown there and not in the run that called its hook.
     const isOfFlow = step?.kind === 'child' && FLOW_WORKFLOWS.includes(step.name);
     const isShown = !isOfFlow && (payloadBytes ?? 0) <= MAX_SHOWN_BYTES;
@@ -124,6 +126,10 @@ export async function readHistory(
     history.push({ ...shown, step: step?.id, payload: value, payloadBytes, failure });
   }
   return { history, timeline: [...shownSteps] };
+}
+
+function bytesOf(payload: Payload): number {
+  return isReference(payload) ? sizeBehind(payload) : (payload.data?.length ?? 0);
 }
 
 /** The step that an event begins or moves on, brought up to date. */

@@ -7,6 +7,7 @@ import { MASK } from '../../common/masking.ts';
 import { childPointer, valueAt } from '../../common/pointer.ts';
 import { formatDuration, parseDuration } from '../../common/quantities.ts';
 import { plainPayload } from '../../envelope/payloads.ts';
+import { isReference } from '../../envelope/references.ts';
 import { AdoptedPayloads, adoptedPluginFor } from '../../host/adopted/payloads.ts';
 import type { Dispatcher } from '../../host/dispatcher.ts';
 import type { CallPlan } from '../../host/durable/call-workflow.ts';
@@ -104,7 +105,7 @@ export class ScheduleCommands {
 
   delete(name: string): Promise<void> {
     return this.#audited('delete', name, async () => {
-      await this.#unwired(name);
+      await this.#unwired(name, true);
       await this.#schedules.delete(name);
     });
   }
@@ -120,13 +121,15 @@ export class ScheduleCommands {
 
   /** Temporal's list lags, and may name a schedule that is gone. */
   async #existing(names: string[]): Promise<ScheduleListing[]> {
-    const found = await pLimit(READS_AT_ONCE).map(names, (name) => this.get(name).catch(ignoringUnknown));
+    const briefly = async (name: string): Promise<ScheduleListing> =>
+      this.#listing(await this.#schedules.get(name, true));
+    const found = await pLimit(READS_AT_ONCE).map(names, (name) => briefly(name).catch(ignoringUnknown));
     return found.filter((schedule) => schedule !== undefined);
   }
 
   /** As on the platform, a schedule from a wiring file can be paused, resumed and triggered, but not edited or deleted. */
-  async #unwired(name: string): Promise<Schedule> {
-    const schedule = await this.#schedules.get(name);
+  async #unwired(name: string, isBrief = false): Promise<Schedule> {
+    const schedule = await this.#schedules.get(name, isBrief);
     if (!schedule.isWired) return schedule;
     const owner = "one of backplane's wiring files (it has the memo backplane.wiring)";
     return refuse('bad-request', `the schedule "${name}" is defined by ${owner}; change or remove it in that file`);
@@ -170,7 +173,7 @@ export class ScheduleCommands {
   }
 }
 
-/** The input that this gives is not masked. */
+/** The input that this gives is not masked. It is left out if it has not been read from the store. */
 async function definitionOf(
   { name, action, timing }: Schedule,
   { settings: { service }, registry, temporal }: ScheduleParts,
@@ -184,7 +187,8 @@ async function definitionOf(
   const adopted =
     plugin?.descriptor.temporal &&
     new AdoptedPayloads(plugin, temporal.server().namespace, `${idPart(service)}/${name}`);
-  const values = await Promise.all(args.map(async (each) => (adopted ? adopted.valueOf(each) : jsonIn(each))));
+  const shown = args.some(isReference) ? [] : args;
+  const values = await Promise.all(shown.map(async (each) => (adopted ? adopted.valueOf(each) : jsonIn(each))));
   const input = inputOf(registry, activity ?? workflow, values);
   const target = activity === undefined ? { workflow, input } : { activity, input };
   const every = everyMs === undefined ? undefined : formatDuration(everyMs);

@@ -7,7 +7,7 @@ import { isBuiltin, SourceMap, type SourceMapPayload } from 'node:module';
 import { sep } from 'node:path';
 import type { BuildOptions, Plugin } from 'esbuild';
 import type { Problem } from '../../common/problem.ts';
-import { sandboxImportOf, sandboxModuleOf, sandboxShimOf, SWC_OPTIONS } from '../../temporal/sdk-internals.ts';
+import { sandboxImportOf, sandboxModuleOf, sandboxShimOf, SWC_OPTIONS } from '../../temporal/sdk-bundle.ts';
 import type { AdoptedWorker } from '../plugin.ts';
 
 /** What a build for Riser's own workflows changes for an adopted worker's. */

@@ -5,7 +5,7 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { createRequire } from 'node:module';
 import { createContext, runInContext } from 'node:vm';
 import { parentPort, workerData } from 'node:worker_threads';
-import { pretendRun } from '../../temporal/sdk-internals.ts';
+import { pretendRun } from '../../temporal/sdk-bundle.ts';
 import type { ConverterNames, WorkflowCode } from '../plugin.ts';
 import { BUNDLE_NAME, faultOf, mapStackTraces } from '../threads/inside/thrown.ts';
 import type { Fault } from '../threads/protocol.ts';

@@ -2,7 +2,7 @@
 import { ApplicationFailure, defaultPayloadConverter, type WorkflowInterceptors } from '@temporalio/workflow';
 import { REFUSAL_HEADER } from '../../temporal/names.ts';
 import { reportsEnd } from '../../temporal/report-end.ts';
-import type { RunModules } from '../../temporal/sdk-internals.ts';
+import type { RunModules } from '../../temporal/sdk-bundle.ts';
 import { converterIn } from '../codecs.ts';
 import type { ConverterNames } from '../plugin.ts';
 

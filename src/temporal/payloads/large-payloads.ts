@@ -5,31 +5,33 @@
 // needed a shared store may have none. The exceptions are flows, and runs whose history is filling up.
 //
 // A payload is sealed before it is stored, as the SDKs do it, and a reference is not sealed.
-import { createRequire } from 'node:module';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ExternalStorage, Payload, PayloadCodec } from '@temporalio/common';
-import type * as NonWorkflow from '@temporalio/common/internal/internal-non-workflow';
 import { CallError } from '../../common/failure.ts';
+import { inTurns } from '../../common/turns.ts';
 import { badReference, isReference } from '../../envelope/references.ts';
 import { SEALING_BYTES } from '../../envelope/seal.ts';
+import { search } from '../../store/file-ids.ts';
 import type { FileStore, Holder } from '../../store/files.ts';
-import { activityQueuesOf, flowQueueOf, serviceBehind } from '../names.ts';
+import { flowQueueOf, serviceBehind } from '../names.ts';
+import { readReference, writeReference } from '../sdk-references.ts';
 import { DRIVER_NAME, externalStorageOf, type Storage, StoreDriver } from './driver.ts';
 import type { Peers } from './peers.ts';
 import { bytesIn, dataBytesOf, EARLY_BYTES, excessFailure, REFERENCE_BYTES } from './sizes.ts';
 
-const sdk = createRequire(import.meta.url)('@temporalio/common/internal/internal-non-workflow') as typeof NonWorkflow;
-
 /** The server counts some fields beside a payload, as in the marker of a local activity. */
 const MARGIN_BYTES = 1024;
+
+/** Set in the claim of a payload that holds the ids of files, so that a sweep need read no other. */
+const NAMES_FILES = 'namesFiles';
 
 const PEERS_KEPT_MS = 2000;
 const RETRY_MS = 500;
 
 /** What a host has, and a command that only reads from Temporal lacks. */
 export interface HostStorage extends Storage {
-  /** The queue, if any, on which an activity is taken only by hosts that read the store. */
-  readonly queueApart: (activity: string) => string | undefined;
+  /** A lane, if the host serves the activity. Only hosts that read the store poll those. */
+  readonly laneOf: (activity: string) => string | undefined;
 }
 
 export interface PayloadParts extends HostStorage {
@@ -97,12 +99,13 @@ export class LargePayloads {
     return queue !== this.service || (await this.peers()) !== 'others';
   }
 
-  /** The queue to use in place of `queue` for an activity that is given a reference. Undefined if it may not be given one. */
+  /**
+   * The queue to use in place of `queue` for an activity that is given a reference, or undefined if it may not be given one.
+   * A host of 0.1.0 would take the reference for the input itself, and may join the service's queue at any time.
+   */
   async queueForReference(queue: string, activity: string): Promise<string | undefined> {
-    if (!this.isOwnQueue(queue)) return undefined;
-    // On the other queues the SDK runs the activities, and fails an attempt whose reference it cannot read.
-    if (!activityQueuesOf(this.service).includes(queue)) return queue;
-    return (await this.peers()) === 'hosts' ? queue : this.#parts.queueApart(activity);
+    if (queue !== this.service) return this.isOwnQueue(queue) ? queue : undefined;
+    return this.#parts.laneOf(activity) ?? ((await this.peers()) === 'hosts' ? queue : undefined);
   }
 
   /**
@@ -143,7 +146,7 @@ export class LargePayloads {
   /** Gives the payload that a reference stands for, still sealed, and any other as it is. */
   async retrieve(payload: Payload): Promise<Payload> {
     if (!isReference(payload)) return payload;
-    const reference = decoded(payload);
+    const reference = readReference(payload);
     if (!reference) return badReference('it is a reference that cannot be read');
     const driver = this.externalStorage.getDriver(reference.driverName)!;
     const [found] = await driver.retrieve({ limiter: { permit: (_, read) => read() } }, [reference]);
@@ -154,15 +157,17 @@ export class LargePayloads {
     const { codec, files } = this.#parts;
     const [sealed = payload] = (await codec?.encode([payload])) ?? [];
     const { id, claim } = await this.#driver.write(sealed, holder, isOwed);
-    if (payload.data) files.notice(payload.data, { kind: 'file', id });
-    return sdk.encodeReferencePayload({ driverName: DRIVER_NAME, claim, sizeBytes: bytesIn(sealed) });
+    const { data } = payload;
+    const hasIds = data && (await inTurns(search(data))).size > 0;
+    if (hasIds) files.notice(data, { kind: 'file', id });
+    return writeReference(
+      DRIVER_NAME,
+      { ...claim.claimData, ...(hasIds && { [NAMES_FILES]: 'true' }) },
+      bytesIn(sealed),
+    );
   }
 }
 
-function decoded(payload: Payload): ReturnType<typeof sdk.decodeReferencePayload> | undefined {
-  try {
-    return sdk.decodeReferencePayload(payload);
-  } catch {
-    return undefined;
-  }
+export function namesFiles(payload: Payload): boolean {
+  return isReference(payload) && readReference(payload)?.claimData[NAMES_FILES] !== undefined;
 }

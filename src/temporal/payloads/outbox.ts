@@ -17,7 +17,6 @@ import type { WorkflowInfo } from '@temporalio/workflow';
 import { MAX_PAYLOAD_BYTES } from '../../common/limits.ts';
 import { formatBytes } from '../../common/quantities.ts';
 import type { Holder } from '../../store/files.ts';
-import { RELAY_HEADER, textInHeader } from '../names.ts';
 import type { Activate, ScheduleCommand } from '../sdk-internals.ts';
 import {
   cancelledBy,
@@ -33,7 +32,15 @@ import {
 import { MAX_STORED_BYTES } from './driver.ts';
 import type { LargePayloads, Need } from './large-payloads.ts';
 import { isOfFlows, markHeader, markIn, STORE_HEADER } from './marks.ts';
-import { bytesIn, dataBytesOf, type Excess, excessFailure, isOverHostLimit, MAX_MESSAGE_BYTES } from './sizes.ts';
+import {
+  bytesIn,
+  dataBytesOf,
+  type Excess,
+  excessFailure,
+  isOverHostLimit,
+  MAX_MESSAGE_BYTES,
+  REFERENCE_BYTES,
+} from './sizes.ts';
 
 type Activation = Parameters<Activate>[0];
 type Completion = Awaited<ReturnType<Activate>>;
@@ -188,7 +195,7 @@ export class Outbox {
     for (const entry of entries) {
       const { command, sending } = entry;
       if (this.#refusals.has(cancelledBy(command) ?? '')) continue;
-      // A history does not show which way a query or an update has ended to the core.
+      // The core does not compare the end of a query or an update with the history.
       const isRecorded = !command.respondToQuery && !command.updateResponse;
       const isDecided = this.#isReplaying && !command.respondToQuery;
       const excess = sending && (isDecided ? this.#refusals.get(sending.key) : await this.#excessOf(sending));
@@ -231,21 +238,18 @@ export class Outbox {
     }
   }
 
-  #queueForReference({ taskQueue, activityType, headers }: ScheduleCommand): Promise<string | undefined> {
-    return this.#large.queueForReference(
-      taskQueue!,
-      textInHeader(headers?.[RELAY_HEADER], 'activity') ?? activityType!,
-    );
+  #queueForReference({ taskQueue, activityType }: ScheduleCommand): Promise<string | undefined> {
+    return this.#large.queueForReference(taskQueue!, activityType!);
   }
 
   /** Gives the commands for this task, and holds the rest. */
   async #send(entries: readonly Entry[]): Promise<Command[]> {
     const commands: Command[] = [];
+    const isCrowded = entries.reduce((sum, entry) => sum + bytesOf(entry), this.#task.bytes) > CROWDED_BYTES;
     for (let at = 0; at < entries.length; at += WRITES_AT_ONCE) {
       const batch = entries.slice(at, at + WRITES_AT_ONCE);
       const isLate =
         this.#task.hasStored && Date.now() - this.#task.startedAt > this.#run.taskTimeoutMs * SHARE_OF_TASK_TIMEOUT;
-      const isCrowded = batch.reduce((sum, entry) => sum + bytesOf(entry), this.#task.bytes) > CROWDED_BYTES;
       const isWaiting = this.#isReplaying || isLate || this.#held.length > 0;
       const due = batch.filter(
         ({ command, sending }) => command.respondToQuery || (sending ? !isWaiting : !this.#isReplaying),
@@ -291,7 +295,8 @@ export class Outbox {
     const isEarly = this.#isEarly || (reader.kind === 'workflow' && isOfFlows(reader.type));
     const byItself = this.#large.needOf(payloads, isEarly && !isForAnybody);
     const need = byItself ?? (isCrowded && !isForAnybody ? 'wanted' : undefined);
-    if (!need || (need === 'wanted' && (await this.#large.peers()) !== 'hosts')) return;
+    if (!need || this.#large.bytesOf(payloads) <= REFERENCE_BYTES) return;
+    if (need === 'wanted' && (await this.#large.peers()) !== 'hosts') return;
     if (!(await this.#mayRefer(reader))) {
       if (this.#large.bytesOf(payloads) <= this.#large.limit) return;
       throw new Error(`another worker has joined the queue, so ${sending.what} cannot be stored`);

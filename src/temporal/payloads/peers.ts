@@ -8,8 +8,8 @@ export const READS_STORE = 'riser-store-1';
 
 /**
  * - `hosts`: only hosts that read the store.
- * - `older-hosts`: also hosts of an earlier release. One would fail a workflow task that holds a reference, so that another
- *   host gets it, but would take an activity's reference for the input itself.
+ * - `older-hosts`: also hosts of an earlier release. One fails a workflow task that holds a reference, and another
+ *   host then gets it.
  * - `others`: also workers that are not Riser's.
  */
 export type Peers = 'hosts' | 'older-hosts' | 'others';

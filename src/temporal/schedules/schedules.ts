@@ -10,6 +10,7 @@ import type { Payload } from '@temporalio/common';
 import { msToTs } from '@temporalio/common/time';
 import { type CallError, type Failure, refuse } from '../../common/failure.ts';
 import { plainPayload, plainText } from '../../envelope/payloads.ts';
+import { isReference } from '../../envelope/references.ts';
 import type { ScheduleListing } from '../../resources/schedules.ts';
 import { referenceOf, timeOf } from '../history.ts';
 import { excessOf } from '../id-limit.ts';
@@ -58,6 +59,9 @@ const TAKE_EFFECT_MS = 15_000;
 /** Temporal makes a workflow's id of a schedule's, and adds the time to the id of each run. */
 const ADDED_TO = { scheduleId: 'temporal-sys-scheduler:'.length, workflowId: '-2000-01-01T00:00:00Z'.length };
 const NEXT_TIMES = 5;
+/** Temporal keeps a schedule in one payload with its own state, such as its last runs. */
+const STATE_BYTES = 32 * 1024;
+
 const POLL_MS = 50;
 const ADVICE = 'look at the schedule to see';
 
@@ -91,8 +95,9 @@ export class Schedules {
     return entries.sort((a, b) => (a.name < b.name ? -1 : 1));
   }
 
-  async get(name: string): Promise<Schedule> {
-    return this.#scheduleOf(name, await this.#describe(name));
+  /** With `isBrief`, an argument that is in the store stays a reference. */
+  async get(name: string, isBrief = false): Promise<Schedule> {
+    return this.#scheduleOf(name, await this.#describe(name), isBrief);
   }
 
   async find(name: string): Promise<Schedule | undefined> {
@@ -145,7 +150,7 @@ export class Schedules {
 
   async setPaused(name: string, paused: boolean, note?: string): Promise<Schedule> {
     await this.#patch(name, paused ? { pause: note || 'paused' } : { unpause: note || 'resumed' });
-    return this.#scheduleOf(name, await this.#until(name, (described) => isPaused(described) === paused));
+    return this.#scheduleOf(name, await this.#until(name, (described) => isPaused(described) === paused), true);
   }
 
   /** Starts a run now, even while the schedule is paused or another of its runs is open. */
@@ -221,7 +226,7 @@ export class Schedules {
     return {
       workflowType: { name: workflowType },
       taskQueue: { name: taskQueue },
-      input: { payloads: await this.#server.sealArguments(args, run) },
+      input: { payloads: await this.#server.sealArguments(args, run, STATE_BYTES) },
       header: { fields: { [STORE_HEADER]: markHeader(this.#service, { isEarly: false }) } },
     };
   }
@@ -232,10 +237,12 @@ export class Schedules {
     return JSON.parse(plainText(opened) ?? '[]') as string[];
   }
 
-  async #scheduleOf(name: string, described: Described): Promise<Schedule> {
+  async #scheduleOf(name: string, described: Described, isBrief = false): Promise<Schedule> {
     const { spec, action, state } = described.schedule ?? {};
     const { workflowType, taskQueue, input, memo } = action?.startWorkflow ?? {};
-    const args = await this.#server.unseal(input?.payloads ?? []);
+    const open = async (each: Payload): Promise<Payload> =>
+      isBrief && isReference(each) ? each : (await this.#server.unseal([each]))[0]!;
+    const args = await Promise.all((input?.payloads ?? []).map(open));
     return {
       name,
       revision: revisionOf(described),

@@ -7,7 +7,7 @@ import type { Client } from '@temporalio/client';
 import type { ActivityCancellationDetails, LoadedDataConverter, Logger, LogLevel } from '@temporalio/common';
 import type { Failure } from '../../../common/failure.ts';
 import { lazy } from '../../../common/memo.ts';
-import { ACTIVITY_STORAGE, activityContextWith } from '../../../temporal/sdk-internals.ts';
+import { ACTIVITY_STORAGE, activityContextWith } from '../../../temporal/sdk-activities.ts';
 import type { Log } from '../../author/context.ts';
 import type { Program } from '../protocol.ts';
 import type { CurrentCall, RunningCall } from './call.ts';

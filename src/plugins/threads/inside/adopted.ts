@@ -15,7 +15,7 @@ import { plainPayload, plainText } from '../../../envelope/payloads.ts';
 import { argumentsIn } from '../../../schema/arguments.ts';
 import { type Contract, DecodeError, type Role } from '../../../schema/contract.ts';
 import type { Mismatch } from '../../../schema/decoding/mismatches.ts';
-import { encodeErrorToFailure } from '../../../temporal/sdk-internals.ts';
+import { encodeErrorToFailure } from '../../../temporal/sdk-activities.ts';
 import type { Operation, Program } from '../protocol.ts';
 import { activityContextOf, clientFor, infoOf, jsonConversions, sdk } from './activity-context.ts';
 import type { RunningCall } from './call.ts';
