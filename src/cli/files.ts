@@ -120,7 +120,6 @@ export async function saveFiles(client: HostClient, output: unknown, { save: pat
   const files = uploadsIn(output);
   if (files.length === 0) throw new Error('--save found no file in the output');
   const isFolder = files.length > 1 || /[/\\]$/.test(path) || statSync(path, { throwIfNoEntry: false })?.isDirectory();
-  await mkdir(isFolder ? path : dirname(path), { recursive: true });
   for (const file of files) {
     const target = isFolder ? freePath(path, file) : path;
     await downloadFile(client, file, target);
@@ -135,6 +134,7 @@ export async function downloadFile(client: HostClient, file: Pick<Upload, 'id'>,
   // A device or a pipe must not be replaced.
   if (statSync(path, { throwIfNoEntry: false })?.isFile() === false) return pipeline(content, createWriteStream(path));
   const draft = join(dirname(path), `.riser-${process.pid}.part`);
+  await mkdir(dirname(path), { recursive: true });
   try {
     await pipeline(content, createWriteStream(draft));
     await rename(draft, path);
