@@ -1,5 +1,6 @@
 // Writes the platform's `ActivityCall` for Temporal. Workflows use this too, so it must run in Temporal's sandbox,
 // which has no `Buffer`.
+import { BinaryReader, BinaryWriter } from '@bufbuild/protobuf/wire';
 import type { Payload } from '@temporalio/common';
 import type { TraceContext } from './trace.ts';
 
@@ -19,6 +20,19 @@ interface OutgoingCall {
 /** A key of a payload's metadata, which tells Riser's own calls from the platform's. The platform passes over it. */
 export const OWN_CALL = 'riser';
 
+/** The tags of the fields in proto/backplane.proto: the number times 8, plus the wire type. */
+export const CALL_TAGS = {
+  activity: 10,
+  payload: 18,
+  trace: 26,
+  binding: 34,
+  step: 42,
+  attempt: 48,
+  key: 58,
+  metadata: 66,
+};
+export const ENTRY_TAGS = { key: 10, value: 18 };
+
 const HAS_BUFFER = typeof Buffer !== 'undefined';
 
 /** A function takes only so many arguments. */
@@ -31,6 +45,28 @@ const CALL_METADATA = { encoding: utf8Of('json/protobuf'), messageType: utf8Of(C
 export function callPayload(call: OutgoingCall): Payload {
   const json = typeof call.payload === 'string' ? utf8Of(call.payload) : call.payload;
   return { metadata: CALL_METADATA, data: utf8Of(JSON.stringify({ ...call, payload: base64Of(json) || undefined })) };
+}
+
+/** The call as binary protobuf, in which its input is only copied. So is the output in the result, which is binary too. */
+export function binaryCallPayload({ payload, trace, metadata, ...names }: OutgoingCall): Payload {
+  const writer = new BinaryWriter();
+  for (const name of ['activity', 'binding', 'step'] as const) writer.uint32(CALL_TAGS[name]).string(names[name] ?? '');
+  const writeMap = (tag: number, map: object = {}): void => {
+    for (const [key, value] of Object.entries(map))
+      if (typeof value === 'string')
+        writer.uint32(tag).fork().uint32(ENTRY_TAGS.key).string(key).uint32(ENTRY_TAGS.value).string(value).join();
+  };
+  writeMap(CALL_TAGS.trace, trace);
+  writeMap(CALL_TAGS.metadata, metadata);
+  writer.uint32(CALL_TAGS.payload).bytes(typeof payload === 'string' ? utf8Of(payload) : payload);
+  return { metadata: { ...CALL_METADATA, encoding: utf8Of('binary/protobuf') }, data: writer.finish() };
+}
+
+/** The one field of a binary `backplane.v1.ActivityResult`. */
+export function outputInBinary(data: Uint8Array): Uint8Array {
+  const reader = new BinaryReader(data);
+  reader.tag();
+  return reader.bytes();
 }
 
 export function base64Of(bytes: Uint8Array): string {

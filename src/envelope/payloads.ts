@@ -3,7 +3,7 @@
 import { BinaryReader, BinaryWriter } from '@bufbuild/protobuf/wire';
 import type { Payload } from '@temporalio/common';
 import { isObject, setOwn } from '../common/json.ts';
-import { base64Of, CALL_TYPE, callPayload, OWN_CALL } from './call-writer.ts';
+import { base64Of, CALL_TAGS, CALL_TYPE, callPayload, ENTRY_TAGS, outputInBinary, OWN_CALL } from './call-writer.ts';
 import { BAD_REFERENCE, isReference } from './references.ts';
 import { type TraceContext, traceOf } from './trace.ts';
 
@@ -19,10 +19,6 @@ const FRAMING_BYTES = 128;
 const JSON_RESULT_METADATA = metadataOf('json/protobuf', RESULT_TYPE);
 const BINARY_RESULT_METADATA = metadataOf('binary/protobuf', RESULT_TYPE);
 const PLAIN_METADATA = { encoding: Buffer.from('json/plain') };
-
-/** The tags of the fields in proto/backplane.proto: the number times 8, plus the wire type. */
-const CALL_TAGS = { activity: 10, payload: 18, trace: 26, binding: 34, step: 42, attempt: 48, key: 58, metadata: 66 };
-const ENTRY_TAGS = { key: 10, value: 18 };
 
 /** `RunRequest`, `RunResponse` and `ActivityResult` each have one field, with this tag. */
 const ONLY_FIELD_TAG = 10;
@@ -96,7 +92,8 @@ export function writeCall({ activity, payload, trace, binding, step, metadata }:
 export function readResult(result: Payload | undefined): Uint8Array {
   const data = result?.data ?? NO_BYTES;
   const isPlain = data.length === 0 || text.decode(result?.metadata?.encoding) === 'json/plain';
-  const output = isPlain ? data : bytesOf(messageOf(data).payload);
+  const isBinary = text.decode(result?.metadata?.encoding) === 'binary/protobuf';
+  const output = isPlain ? data : isBinary ? outputInBinary(data) : bytesOf(messageOf(data).payload);
   return output.length > 0 ? output : Buffer.from('{}');
 }
 

@@ -35,9 +35,10 @@ import { readSecret } from './public/auth.ts';
 import { InputDecoder } from './public/decoder.ts';
 import { openPublicPort, routesBase } from './public/port.ts';
 import { Router } from './public/router.ts';
-import { joinedJson, ValueStore } from './runs/large-values.ts';
-import { flowActivities, flowEnds, relayHandler } from './runs/recorded/activities.ts';
+import { joinedJson } from './runs/large-values.ts';
+import { flowActivities, flowEnds } from './runs/recorded/activities.ts';
 import { ACTIVITIES } from './runs/recorded/protocol.ts';
+import { relayHandler, releasedActivities } from './runs/released/activities.ts';
 import { prepareRetry, type RetryParts, type RetryRequest } from './runs/retry/prepare.ts';
 import { type RunParts, Runs } from './runs/runs.ts';
 import { FORM_PAGES, formEndpoints } from './triggers/form/form.ts';
@@ -99,9 +100,8 @@ export class Flows {
     const limits = { refusesReferences: true, maxContainers: settings.budgets.containers };
     this.ready = new Promise((resolve) => (this.#onReady = resolve));
     this.#parts = parts;
-    const valueStore = new ValueStore(files);
-    this.#lines = new Lines(parts, valueStore);
-    this.#runs = new Runs(parts, valueStore, new Events(parts, valueStore, () => this.#knownWaits()), this.#lines);
+    this.#lines = new Lines(parts);
+    this.#runs = new Runs(parts, new Events(parts, () => this.#knownWaits()), this.#lines);
     this.#services = {
       ...parts,
       stopping,
@@ -271,17 +271,18 @@ export class Flows {
     log.info({ url: this.#port.url, routes: base }, 'public port open');
     const slots = link.admission.slotsFor(flowQueueOf(service));
     const taskParts = { ...this.#parts, service, server: link.server, slots };
-    const { valueStore, events } = this.#runs;
-    link.lanes.serveRelays((ofLane) => relayHandler({ ...taskParts, slots: ofLane }, valueStore));
+    link.lanes.serveRelays((ofLane) => relayHandler({ ...taskParts, slots: ofLane }));
     void link.sideWorkers.set('flows', {
       taskQueue: flowQueueOf(service),
       workflowBundle: { code },
       activities: {
-        ...flowActivities(taskParts, valueStore, base),
-        ...eventActivities(events, valueStore, slots),
+        ...flowActivities(taskParts, settings, base),
+        ...releasedActivities(taskParts),
+        ...eventActivities(this.#runs.events, settings, slots),
         ...this.#lines.activities(slots),
       },
       onSchedule: routeCommands(link.lanes, ACTIVITIES.call),
+      cachedBytes: settings.budgets.cachedRunBytes,
       sinks: flowEnds(this.#parts, link, (run, argument) => this.#lines.leaveFor(run, argument)).sinks,
       // A run whose host has died moves on after this.
       stickyQueueScheduleToStartTimeout: '2s',

@@ -1,7 +1,13 @@
 // A run's values are JSON values, with a bigint for each integer that a number cannot hold, and `Raw` at any depth.
 import { mayLoseDigits, parseExactly, parseJson, writeExactly } from '../common/exact-json.ts';
 
+/** Parsing this much takes a few milliseconds. */
+export const LARGE_BYTES = 256 * 1024;
+
 const utf8 = new TextDecoder();
+
+/** Set while `textAround` writes. */
+let standIn: ((raw: Raw) => string | undefined) | undefined;
 
 /** JSON that is parsed only if something looks into it. Passed on whole, it is never parsed or written again. */
 export class Raw {
@@ -29,7 +35,7 @@ export class Raw {
   }
 
   toJSON(): unknown {
-    return this.value;
+    return standIn?.(this) ?? this.value;
   }
 }
 
@@ -61,6 +67,21 @@ export function jsonOf(value: unknown): Uint8Array | string {
 
 export function textOf(value: unknown): string {
   return asText(jsonOf(value));
+}
+
+/** `textOf`, with the string `mark` in the place of each `Raw` of more than `overBytes`. */
+export function textAround(value: unknown, overBytes: number, mark: string): { text: string; raws: Raw[] } {
+  const raws: Raw[] = [];
+  const outer = standIn;
+  standIn = (raw) => (raw.size > overBytes && raws.push(raw) ? mark : undefined);
+  try {
+    return { text: JSON.stringify(value) ?? '', raws };
+  } catch {
+    raws.length = 0;
+    return { text: writeExactly(value), raws };
+  } finally {
+    standIn = outer;
+  }
 }
 
 /** A copy as plain JSON, with no `Raw` in it. */

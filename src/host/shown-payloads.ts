@@ -2,13 +2,18 @@ import type { Payload, ProtoFailure } from '@temporalio/common';
 import { readJson } from '../common/exact-json.ts';
 import { CallError } from '../common/failure.ts';
 import type { JsonObject } from '../common/json.ts';
-import { isEnvelope, readCall, readResult } from '../envelope/payloads.ts';
+import { formatBytes } from '../common/quantities.ts';
+import { type ActivityCall, isEnvelope, readCall, readResult } from '../envelope/payloads.ts';
+import { isBadReference, isReference, sizeBehind } from '../envelope/references.ts';
 import { apartFromActivity } from '../plugins/names.ts';
 import { asJsonInput } from '../schema/arguments.ts';
 import type { Contract, Role, Schema } from '../schema/contract.ts';
 import { maskValue } from '../schema/secrets.ts';
 import type { TemporalServer } from '../temporal/server.ts';
 import type { Registry } from './registry.ts';
+
+/** What Temporal holds by default. A larger value is shown by its size, and is not read from the store. */
+export const MAX_SHOWN_BYTES = 2 * 1024 * 1024;
 
 const text = new TextDecoder();
 
@@ -30,18 +35,24 @@ export class ShownPayloads {
   /** `name` is the activity or workflow whose input or output the payload is. */
   async valueOf(payload: Payload | null | undefined, name = '', role: Role = 'input'): Promise<unknown> {
     if (!payload) return undefined;
-    return this.masked(await this.#read(await this.#opened(payload), role), name, role);
+    const opened = await this.#openToShow([payload]);
+    return typeof opened === 'string' ? opened : this.masked(await this.#read(opened[0]!, role), name, role);
+  }
+
+  /** `valueOf`, however large it is. Rejects if the store cannot give it. */
+  async wholeValueOf(payload: Payload | undefined, name: string, role: Role): Promise<unknown> {
+    const opened = await this.open(payload);
+    return opened && this.masked(await this.#read(opened, role), name, role);
   }
 
   /** All the arguments of a call or a run, as one input. An envelope holds that already. */
   async unmaskedInputOf(payloads: readonly Payload[], name: string): Promise<unknown> {
-    const opened = await Promise.all(payloads.map((payload) => this.#opened(payload)));
-    const values = await Promise.all(opened.map(async (payload) => this.#read(payload, 'input')));
-    return values.length === 1 && isEnvelope(opened[0]) ? values[0] : inputOf(this.#registry, name, values);
+    return this.#inputIn((await Promise.all(payloads.map((payload) => this.open(payload)))) as Payload[], name);
   }
 
   async inputOf(payloads: readonly Payload[], name: string): Promise<unknown> {
-    return this.masked(await this.unmaskedInputOf(payloads, name), name, 'input');
+    const opened = await this.#openToShow(payloads);
+    return typeof opened === 'string' ? opened : this.masked(await this.#inputIn(opened, name), name, 'input');
   }
 
   masked(value: unknown, name: string, role: Role): unknown {
@@ -61,24 +72,50 @@ export class ShownPayloads {
 
   /** The step that a binding names in its envelope. */
   async labelOf(payload: Payload | undefined): Promise<string | undefined> {
-    return (await this.envelopeOf(payload))?.step || undefined;
+    return envelopeIn(await this.open(payload))?.step || undefined;
   }
 
-  async envelopeOf(payload: Payload | undefined): Promise<ReturnType<typeof readCall>['call'] | undefined> {
-    const opened = payload && (await this.#opened(payload));
-    try {
-      return readCall(opened).call;
-    } catch {
-      return undefined;
-    }
-  }
-
-  /** A run from before a change of keys can still be listed. A fault of the store is passed on, or secrets would be missed. */
-  async #opened(payload: Payload): Promise<Payload> {
+  /** Rejects if the store cannot give it. A run from before a change of keys can still be listed, so that one stays sealed. */
+  async open(payload: Payload | undefined): Promise<Payload | undefined> {
+    if (!payload) return undefined;
     const [opened = payload] = await this.#server
       .unseal([payload])
-      .catch((error: unknown) => (error instanceof CallError ? Promise.reject(error) : []));
+      .catch((error: unknown) => (isReference(payload) ? Promise.reject(error) : []));
+    if (isBadReference(opened)) throw new CallError({ code: 'bad-input', message: text.decode(opened.data!) });
     return opened;
+  }
+
+  async #inputIn(opened: readonly Payload[], name: string): Promise<unknown> {
+    const values = await Promise.all(opened.map(async (payload) => this.#read(payload, 'input')));
+    return values.length === 1 && isEnvelope(opened[0]) ? values[0] : inputOf(this.#registry, name, values);
+  }
+
+  /** Gives a text that stands for them, if they are too large or cannot be read. */
+  async #openToShow(payloads: readonly Payload[]): Promise<Payload[] | string> {
+    const bytes = bytesOf(payloads);
+    if (bytes > MAX_SHOWN_BYTES && payloads.some(isReference)) return tooLargeToShow(bytes);
+    try {
+      return (await Promise.all(payloads.map((payload) => this.open(payload)))) as Payload[];
+    } catch (error) {
+      return `(${formatBytes(bytes)} that cannot be read: ${(error as Error).message})`;
+    }
+  }
+}
+
+/** Of the values, whether Temporal or the store holds them. */
+export function bytesOf(payloads: readonly Payload[]): number {
+  return payloads.reduce((sum, each) => sum + (isReference(each) ? sizeBehind(each) : (each.data?.length ?? 0)), 0);
+}
+
+export function tooLargeToShow(bytes: number): string {
+  return `(${formatBytes(bytes)}, too large to show)`;
+}
+
+export function envelopeIn(opened: Payload | undefined): ActivityCall | undefined {
+  try {
+    return readCall(opened).call;
+  } catch {
+    return undefined;
   }
 }
 

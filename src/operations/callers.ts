@@ -8,6 +8,7 @@ import { isReference } from '../envelope/references.ts';
 import { type ActiveTrigger, StateStore } from '../flows/activation/state.ts';
 import { ownNamesIn } from '../flows/catalog.ts';
 import { callsOf, type Step, stepsIn, type Target } from '../flows/plan.ts';
+import { messageIn } from '../flows/runs/large-values.ts';
 import { FLOW_WORKFLOWS, isCallArgument, isRunArgument, WORKFLOWS } from '../flows/runs/recorded/protocol.ts';
 import { TRIGGER_KINDS } from '../flows/triggers/kinds.ts';
 import { jsonIn } from '../host/shown-payloads.ts';
@@ -160,7 +161,9 @@ async function callingRuns(byType: CallsByType, server: TemporalServer, service:
     // A schedule keeps the memo that it was created with, whatever version it starts now.
     const label = searchAttributes?.indexedFields?.TemporalScheduledById ? undefined : memo?.fields?.flow;
     const key = label ? new TextDecoder().decode((await server.unseal([label]))[0]!.data!) : run.runId;
-    return remember(plans, key, () => limit(async () => callsOfArgument(plainValue(await argumentOf(server, run)))));
+    return remember(plans, key, () =>
+      limit(async () => callsOfArgument(await messageIn(await argumentOf(server, run)))),
+    );
   };
   const runs = await listRuns(server, queryOf(service, { status: 'running' }));
   const found = await Promise.all(runs.map(callerOf)).finally(() => limit.clearQueue());

@@ -254,7 +254,7 @@ export function turnText({ state, limit, by }: RunTurn): string {
   return limit === 'debounce' ? 'the run waits for its debounce period' : 'the run waits for a place under maxRunning';
 }
 
-/** What started a flow's run. For an event that is too large for a history, it is the reference to the stored value. */
+/** What started a flow's run. For a large event it is a text with its size, or in a run of an earlier release a reference. */
 export function eventOfRun(run: RunDetail): unknown {
   const ref = fieldOf(fieldOf(run.input, 'variables'), flowOfRun(run)?.trigger ?? '');
   return fieldOf(ref, 'value') ?? ref;

@@ -102,6 +102,8 @@ export interface Budgets {
   readonly connections: { readonly public: number; readonly operator: number; readonly grpc: number };
   /** The runs that are in memory, or that a caller is held for. */
   readonly runs: number;
+  /** The large payloads of the recorded runs that a worker keeps between their tasks. Parsed, they take several times that. */
+  readonly cachedRunBytes: number;
   /** The objects and lists in one body, or the fields of a form. Parsed, each takes many times its text. */
   readonly containers: number;
 }
@@ -207,6 +209,7 @@ export function budgetsFor(memoryBytes = usableMemory(), descriptors = descripto
     bytesInFlight: Math.min(share(16), 256 * MiB),
     connections: { public: share(256 * KiB, 3), operator: share(512 * KiB, 4), grpc: share(4 * MiB, 32) },
     runs: share(128 * KiB),
+    cachedRunBytes: Math.min(share(32), 48 * MiB),
     containers: share(KiB),
   };
 }

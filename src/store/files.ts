@@ -7,7 +7,7 @@ import type { Settings } from '../settings/settings.ts';
 import type { Exceeded } from '../telemetry/metrics.ts';
 import { BRIEF, Claims, type Holder, MANY, tagOf } from './claims.ts';
 import { mayNameFiles, search, SLICE_BYTES } from './file-ids.ts';
-import { fileKeyOf, isStoredId, storeIn } from './paths.ts';
+import { fileKeyOf, isStoredId } from './paths.ts';
 import type { SealedStore } from './sealed.ts';
 import { type Allowance, StoreSpace } from './space.ts';
 import { type ByteRange, chunksOf, type Content, type OpenObject, readObject, type Store } from './store.ts';
@@ -33,7 +33,6 @@ interface Made {
 
 /** Files and large values, in the store. A file's id says when it expires, and its claims what keeps it after that. */
 export class FileStore {
-  readonly dir: string;
   readonly space: StoreSpace;
   readonly claims: Claims;
   readonly sweepIntervalMs: number;
@@ -54,7 +53,6 @@ export class FileStore {
     this.#store = store;
     this.space = new StoreSpace(store, uploadQuotaBytes, exceeded);
     this.claims = new Claims(store.plain, service, namespace);
-    this.dir = storeIn(store.name);
     this.sweepIntervalMs = Math.min(LONGEST_SWEEP_INTERVAL_MS, keepUploadsMs);
     this.#keepMs = keepUploadsMs;
   }

@@ -154,13 +154,38 @@ export function rewritingSchedules(rewrite: ScheduleRewriter): RunWrapper {
 
 /** Stands between a worker's codecs and its sandbox, outside the wrappers so far. Call it before the worker runs. */
 export function wrapRuns(worker: Worker, wrap: RunWrapper): void {
+  wrapCachedRuns(worker, (info, run) => ({ ...run, activate: wrap(info, run.activate) }));
+}
+
+/** A run in a worker's cache. The worker disposes of it when its core evicts it. */
+export interface CachedRun {
+  readonly activate: Activate;
+  readonly dispose: () => Promise<void>;
+}
+
+/** `wrapRuns`, for a wrapper that must know when a run leaves. */
+export function wrapCachedRuns(worker: Worker, wrap: (info: WorkflowInfo, run: CachedRun) => CachedRun): void {
   const creator = Reflect.get(worker, 'workflowCreator') as WorkflowCreator;
   const create = creator.createWorkflow.bind(creator);
   creator.createWorkflow = async (options) => {
     const run = await create(options);
-    run.activate = wrap(options.info, run.activate.bind(run));
-    return run;
+    return Object.assign(run, wrap(options.info, { activate: run.activate.bind(run), dispose: run.dispose.bind(run) }));
   };
+}
+
+/** The arguments, results, signals and updates in an activation. */
+export function payloadsGivenBy({ jobs }: Activation['body']): Payload[] {
+  return (jobs ?? []).flatMap(
+    (job) =>
+      job.initializeWorkflow?.arguments ??
+      (job.signalWorkflow ?? job.doUpdate)?.input ??
+      (job.resolveActivity ?? job.resolveChildWorkflowExecution)?.result?.completed?.result ??
+      [],
+  );
+}
+
+export function queriesIn({ jobs }: Activation['body']): string[] {
+  return (jobs ?? []).flatMap((job) => job.queryWorkflow?.queryType ?? []);
 }
 
 /** A command has come from another thread, where its 64-bit numbers have lost their class. */

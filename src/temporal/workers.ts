@@ -10,6 +10,7 @@ import {
 } from '@temporalio/worker';
 import { type Logger, writePluginLog } from '../telemetry/log.ts';
 import { noticingFiles } from './payloads/noticing.ts';
+import { LargeRuns } from './large-runs.ts';
 import { READS_STORE } from './payloads/peers.ts';
 import { storingResults, withOutbox } from './payloads/workers.ts';
 import {
@@ -17,6 +18,7 @@ import {
   rewritingSchedules,
   type RunWrapper,
   type ScheduleRewriter,
+  wrapCachedRuns,
   wrapRuns,
 } from './sdk-internals.ts';
 import { storeOnDemand } from './sdk-references.ts';
@@ -30,6 +32,8 @@ interface OwnWorkerOptions extends Omit<WorkerOptions, 'namespace' | 'identity' 
   readonly shownQueue?: string;
   /** Gets each activity that the worker's runs schedule. */
   readonly onSchedule?: ScheduleRewriter;
+  /** The budget for the large payloads of the runs in its cache. */
+  readonly cachedBytes?: number;
 }
 
 export interface SideWorkerOptions extends OwnWorkerOptions {
@@ -72,7 +76,7 @@ const missingSinks = new Set<string>();
  */
 export async function startWorker(
   server: TemporalServer,
-  { onTask, shownQueue, onSchedule, ...options }: OwnWorkerOptions,
+  { onTask, shownQueue, onSchedule, cachedBytes, ...options }: OwnWorkerOptions,
   child?: WorkflowProcess,
 ): Promise<RunningWorker> {
   const connection = options.connection ?? (await NativeConnection.connect(server.connectionOptions));
@@ -96,6 +100,8 @@ export async function startWorker(
       for (const wrap of [withOutbox(large), noticingFiles(large.files)]) wrapRuns(worker, wrap);
       storeOnDemand(worker, large.externalStorage);
     }
+    const largeRuns = cachedBytes && new LargeRuns(server, cachedBytes);
+    if (largeRuns) wrapCachedRuns(worker, (info, run) => largeRuns.watch(info, run));
     return {
       stopped: worker.run().finally(release),
       stop() {

@@ -8,11 +8,13 @@ import { DefaultLogger, NativeConnection, Runtime, Worker } from '@temporalio/wo
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { sandboxBundle } from '../../dist/temporal/bundle.js';
 import { sandboxImportOf, sandboxModuleOf, sandboxShimOf, SWC_OPTIONS } from '../../dist/temporal/sdk-bundle.js';
+import { LargeRuns } from '../../dist/temporal/large-runs.js';
 import {
   NO_TIME_LIMIT,
   replayFailureReason,
   TIME_LIMIT_MS,
   workerClassWith,
+  wrapCachedRuns,
 } from '../../dist/temporal/sdk-internals.js';
 import { WorkflowProcess } from '../../dist/temporal/workflow-process.js';
 import { temporalAddress, uniqueQueue } from '../support/temporal.ts';
@@ -116,4 +118,33 @@ test("no other file uses the SDK's internals", () => {
     (file) => file.endsWith('.ts') && internal.test(readFileSync(inCheckout(`src/${file}`), 'utf8')),
   );
   expect(users.filter((file) => !file.startsWith('temporal/sdk-'))).toEqual([]);
+});
+
+test('a run with a large payload is evicted for another, with no trace in its history, and goes on', async () => {
+  const client = new Client({ connection: Connection.lazy({ address: temporalAddress() }) });
+  onTestFinished(() => client.connection.close());
+  const parked = `
+    import * as wf from '@temporalio/workflow';
+    export { defaultPayloadConverter as payloadConverter } from '@temporalio/common';
+    export const Parked = (text) => new Promise((end) => wf.setHandler(wf.defineSignal('go'), () => end(text.length)));`;
+  const workflowBundle = { code: await sandboxBundle({ workflows: 'parked', modules: { parked } }) };
+  const taskQueue = uniqueQueue();
+  const worker = await Worker.create({ connection, taskQueue, workflowBundle });
+  const largeRuns = new LargeRuns({ client, ask: (request) => request() }, 1);
+  const evicted: string[] = [];
+  wrapCachedRuns(worker, (info, run) => {
+    const watched = largeRuns.watch(info, run);
+    return { ...watched, dispose: () => watched.dispose().then(() => void evicted.push(info.workflowId)) };
+  });
+  const start = (name: string) =>
+    client.workflow.start('Parked', { taskQueue, workflowId: `${taskQueue}/${name}`, args: ['a'.repeat(70_000)] });
+  await worker.runUntil(async () => {
+    const runs = await Promise.all(['first', 'second'].map(start));
+    await expect.poll(() => evicted.length).toBeGreaterThan(0);
+    for (const run of runs) {
+      await run.signal('go');
+      expect(await run.result()).toBe(70_000);
+      expect((await run.fetchHistory()).events!.filter((event) => event.workflowTaskFailedEventAttributes)).toEqual([]);
+    }
+  });
 });

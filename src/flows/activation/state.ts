@@ -120,6 +120,7 @@ export interface FlowTrigger extends ActiveTrigger, TriggerName {
 }
 
 const EMPTY: State = { format: formatOfAll([]), change: '', bakes: [], activations: [] };
+/** Every host reads all of it at each change. What is over the namespace's limit goes through the store. */
 const MAX_STATE_BYTES = 2_000_000;
 const RETRY_MS = 500;
 /** A change may have to outlast the task of a host that has died. */
@@ -289,6 +290,6 @@ function payloadOf(state: State): Payload {
   if (data.length <= MAX_STATE_BYTES) return { metadata: { encoding: Buffer.from(STATE_ENCODING) }, data };
   return refuse(
     'too-large',
-    'the active flows and their baked values are more than Temporal holds; bake smaller values',
+    'the active flows and their baked values are more than 2 MB, compressed; bake smaller values',
   );
 }

@@ -10,13 +10,14 @@ import pLimit from 'p-limit';
 import { refuse } from '../../common/failure.ts';
 import type { TornDown, UndoListing } from '../../resources/flows.ts';
 import { idPart } from '../../temporal/names.ts';
-import { argumentOf, listRuns, queryOf, READS_AT_ONCE } from '../../temporal/open-runs.ts';
+import { listRuns, queryOf, READS_AT_ONCE } from '../../temporal/open-runs.ts';
 import type { CompiledFlow } from '../compiler/compile.ts';
 import type { FlowFile } from '../compiler/project.ts';
 import { formatOf, reach, type Step, stepsIn, TEARDOWN, undoOf } from '../plan.ts';
 import { endOf } from '../runs/handle.ts';
 import { Launcher } from '../runs/launcher.ts';
-import { fromPayload, type RunArgument, WORKFLOWS } from '../runs/recorded/protocol.ts';
+import { WORKFLOWS } from '../runs/recorded/protocol.ts';
+import { runArgumentOf } from '../runs/recorded/recorded-run.ts';
 import { runIdPrefix, type Runs } from '../runs/runs.ts';
 import { sharedIn } from '../shared-variables.ts';
 import type { State, StateStore, StoredUndo } from './state.ts';
@@ -211,8 +212,8 @@ export class Teardown {
       open.push(...ids.filter((id) => id.startsWith(prefix) && !id.startsWith(`${prefix}${TEARDOWN}/`)));
     }
     await pLimit(READS_AT_ONCE).map(await list(`hook/${idPart(settings.service)}/`), async (run) => {
-      const argument = await argumentOf(server, run);
-      if (argument && flows.includes(fromPayload<RunArgument>(argument).flow)) open.push(run.id);
+      const argument = await runArgumentOf(server, run);
+      if (argument && flows.includes(argument.flow)) open.push(run.id);
     });
     return open;
   }

@@ -1,18 +1,17 @@
 import { Context } from '@temporalio/activity';
-import { ApplicationFailure, type Payload } from '@temporalio/common';
+import { ApplicationFailure } from '@temporalio/common';
 import { CallError } from '../../common/failure.ts';
 import type { PollingSlots } from '../../host/attempts/admission.ts';
+import type { Settings } from '../../settings/settings.ts';
 import { taskOf } from '../../temporal/tasks.ts';
-import type { ValueStore } from '../runs/large-values.ts';
-import { rethrowAsFinal, whileAlive } from '../runs/recorded/activities.ts';
+import { valueOf } from '../runs/large-values.ts';
+import { type Activity, rethrowAsFinal, whileAlive } from '../runs/recorded/activities.ts';
 import { fromPayload, toPayload } from '../runs/recorded/protocol.ts';
 import type { Events } from './events.ts';
 import { EVENT_ACTIVITIES, type Offer, type SendArgument, type WaitArgument } from './protocol.ts';
 
-type Activity = (argument: Payload) => Promise<Payload>;
-
 /** What recorded runs and mailboxes ask of a host. Each may be repeated, and is until it succeeds or is refused. */
-export function eventActivities(events: Events, valueStore: ValueStore, slots: PollingSlots): Record<string, Activity> {
+export function eventActivities(events: Events, settings: Settings, slots: PollingSlots): Record<string, Activity> {
   const activity =
     <Argument>(work: (argument: Argument) => Promise<unknown>): Activity =>
     async (payload) => {
@@ -22,7 +21,7 @@ export function eventActivities(events: Events, valueStore: ValueStore, slots: P
     };
   const send = async (argument: SendArgument): Promise<void> => {
     const { workflowId } = Context.current().info.workflowExecution!;
-    const body = await valueStore.open(argument.body).catch(rethrowAsFinal);
+    const body = await valueOf(argument.body, settings).catch(rethrowAsFinal);
     await events.sendForStep(workflowId, { ...argument, body }).catch(rethrowRefusal);
   };
   return {

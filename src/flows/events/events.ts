@@ -11,18 +11,20 @@ import type { Temporal } from '../../host/temporal.ts';
 import type { EventOutcome } from '../../resources/flows.ts';
 import type { Schema } from '../../schema/contract.ts';
 import type { Settings } from '../../settings/settings.ts';
+import type { FileStore } from '../../store/files.ts';
 import { flowQueueOf, idPart, MAILBOX_WORKFLOW } from '../../temporal/names.ts';
-import { argumentOf } from '../../temporal/open-runs.ts';
 import { ignoringMissing, read, send, updateOrStart } from '../../temporal/requests.ts';
 import type { Waits } from '../compiler/events.ts';
 import { reasonOf, type SentEvent, StepError } from '../interpreter/environment.ts';
+import { packedRefOf } from '../interpreter/value-refs.ts';
 import { parseValue, textOf } from '../json.ts';
 import { pathOf } from '../labels.ts';
 import { stepsIn, type WaitAction } from '../plan.ts';
 import { suggest } from '../problems.ts';
 import { InputDecoder } from '../public/decoder.ts';
-import { heldAs, joinedJson, type ValueStore } from '../runs/large-values.ts';
-import { fromPayload, type RunArgument, toPayload } from '../runs/recorded/protocol.ts';
+import { claimFilesIn, heldAs, joinedJson, valueOf } from '../runs/large-values.ts';
+import { fromPayload, toPayload } from '../runs/recorded/protocol.ts';
+import { runArgumentOf } from '../runs/recorded/recorded-run.ts';
 import {
   type Delivery,
   MAILBOX,
@@ -65,7 +67,7 @@ const decoderOf = cached(MAX_CACHED, (text: string) => {
 export class Events {
   readonly #settings: Settings;
   readonly #temporal: Temporal;
-  readonly #valueStore: ValueStore;
+  readonly #files: FileStore;
   readonly #awaited: () => Promise<Waits>;
   /** By the origin of their waits. */
   readonly #steps = new Map<string, WaitingStep>();
@@ -73,13 +75,12 @@ export class Events {
   readonly #updates = new OneAtATime();
 
   constructor(
-    { settings, temporal }: { settings: Settings; temporal: Temporal },
-    valueStore: ValueStore,
+    { settings, temporal, files }: { settings: Settings; temporal: Temporal; files: FileStore },
     awaited: () => Promise<Waits>,
   ) {
     this.#settings = settings;
     this.#temporal = temporal;
-    this.#valueStore = valueStore;
+    this.#files = files;
     this.#awaited = awaited;
   }
 
@@ -87,15 +88,12 @@ export class Events {
   async send({ event, key, body: json, id = randomUUID(), digest }: EventRequest): Promise<EventOutcome> {
     const mailbox = this.#mailboxOf(event, key);
     const refusal = await refusalOf(await this.#awaited(), event, json);
-    const body = await this.#valueStore.pack(heldAs(json));
-    await this.#valueStore.claim({ body }, mailbox);
+    const body = { value: heldAs(json) };
+    await claimFilesIn(body, mailbox, this.#files);
     const sending: Sending = { id: digestOf(id), digest, body, keepMs: this.#settings.keepEventsMs, refusal };
     // Without a mailbox no run waits, so an event that is refused here needs none.
     const answer = (await this.#ask(mailbox, MAILBOX.send, sending, !refusal)) ?? { refusal };
-    if (answer.refusal) {
-      await this.#valueStore.discard({ body });
-      throw new CallError(answer.refusal);
-    }
+    if (answer.refusal) throw new CallError(answer.refusal);
     const { runId, keptUntil, isRepeat = false } = answer;
     const until = keptUntil === undefined ? undefined : new Date(keptUntil).toISOString();
     return { status: runId === undefined ? 'kept' : 'delivered', runId, keptUntil: until, isRepeat };
@@ -141,14 +139,13 @@ export class Events {
     // The latest run of the id, since a reset hands the wait on to a new one.
     const run = workflow.getHandle(wait.id);
     const updateId = `${id}/${wait.ticket}`;
-    const decoded = await this.#valueStore
-      .open(sent)
+    const decoded = await valueOf(sent, this.#settings)
       .then((value) => decodeBody(step.schema, joinedJson(value)))
       .then((value) => ({ value }), asRefusal);
     if ('code' in decoded) return (await this.#inTurn(wait.id, () => this.#isOpen(run, wait))) ? decoded : 'gone';
 
-    const body = await this.#valueStore.pack(decoded.value, true);
-    await this.#valueStore.claim({ body }, wait.id);
+    const body = packedRefOf(decoded.value);
+    await claimFilesIn(body, wait.id, this.#files);
     const args: [Payload] = [toPayload({ ticket: wait.ticket, label: step.path, body } satisfies Delivery)];
     const isTaken = (outcome: () => Promise<Payload>): Promise<boolean | undefined> =>
       server.ask(outcome).then(fromPayload<boolean>, ignoringMissing);
@@ -164,10 +161,10 @@ export class Events {
   async #stepOf(wait: Wait): Promise<WaitingStep | undefined> {
     const known = this.#steps.get(wait.origin);
     if (known) return known;
-    const argument = await argumentOf(this.#temporal.server(), wait);
+    const argument = await runArgumentOf(this.#temporal.server(), wait);
     if (!argument) return undefined;
     const path = wait.origin.slice(wait.origin.indexOf('/') + 1);
-    const { action } = stepsIn(fromPayload<RunArgument>(argument).plan.steps).find((step) => pathOf(step) === path)!;
+    const { action } = stepsIn(argument.plan.steps).find((step) => pathOf(step) === path)!;
     const step = { path, schema: (action as WaitAction).schema };
     if (this.#steps.size >= MAX_CACHED) this.#steps.clear();
     this.#steps.set(wait.origin, step);
@@ -240,7 +237,7 @@ export async function decodeBody(schema: Schema | undefined, bytes: Uint8Array):
   return await decoderOf(schema === undefined ? '' : textOf(schema)).read({ as: 'json', bytes });
 }
 
-/** Rethrows what may pass, such as a fault of the disk. */
+/** Rethrows what may pass, such as a fault of the store. */
 export function asRefusal(error: NodeJS.ErrnoException): Refusal {
   if (!(error instanceof CallError)) {
     if (error.syscall !== undefined) throw error;

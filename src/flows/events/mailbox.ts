@@ -7,15 +7,16 @@
  *
  * It is deterministic, and its caller makes one request at a time.
  */
-import { textOf } from '../json.ts';
+import { partsOf } from '../json-parts.ts';
 import type { MailboxAnswer, Offer, OfferOutcome, Receipt, Refusal, Sending, Wait } from './protocol.ts';
 
 /** How long a send is remembered, at least, so that a repeat is no second event. */
 const REMEMBER_MS = 86_400_000;
 const MAX_REMEMBERED = 2000;
 
-/** With what is remembered, the state fits the one payload that takes it to the workflow's next run. */
+/** The state is in a host's memory, and is copied to each of the workflow's next runs. Large bodies count apart. */
 const MAX_HELD_BYTES = 1_200_000;
+const MAX_LARGE_BYTES = 64 * 1024 * 1024;
 const MAX_HELD = 2000;
 const MAX_REMEMBERED_BYTES = 600_000;
 
@@ -117,7 +118,8 @@ export class Mailbox {
 
   #refusalOf(added: KeptEvent | Wait, what: string): Refusal | undefined {
     const held = [...this.state.waits, ...this.state.kept, added];
-    if (held.length <= MAX_HELD && bytesOf(held) <= MAX_HELD_BYTES) return undefined;
+    const largeBytes = partsOf(held).raws.reduce((total, { size }) => total + size, 0);
+    if (held.length <= MAX_HELD && bytesOf(held) <= MAX_HELD_BYTES && largeBytes <= MAX_LARGE_BYTES) return undefined;
     return { code: 'conflict', message: `as many ${what} for this key as one key can have; use more keys` };
   }
 
@@ -131,6 +133,7 @@ export class Mailbox {
   }
 }
 
+/** Without the large bodies. */
 function bytesOf(value: unknown): number {
-  return new TextEncoder().encode(textOf(value)).length;
+  return new TextEncoder().encode(partsOf(value).texts.join('')).length;
 }

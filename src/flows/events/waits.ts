@@ -12,11 +12,12 @@ import {
 } from '@temporalio/workflow';
 import type { WaitListing } from '../../resources/runs.ts';
 import type { AwaitedEvent, SentEvent } from '../interpreter/environment.ts';
-import { refOf, valueIn } from '../interpreter/value-refs.ts';
+import { packedRefOf, valueIn } from '../interpreter/value-refs.ts';
 import { pathIn } from '../labels.ts';
 import type { Plan } from '../plan.ts';
-import { type Calls, fits } from '../runs/recorded/calls.ts';
+import type { Calls } from '../runs/recorded/calls.ts';
 import { fromPayload, toPayload } from '../runs/recorded/protocol.ts';
+import { goesWhole } from '../runs/released/commands.ts';
 import {
   type Delivery,
   EVENT_ACTIVITIES,
@@ -56,6 +57,7 @@ export class RunEvents {
     );
     setHandler(defineUpdate<Payload, [Payload]>(WAIT_MESSAGES.deliver), async (given) => {
       await afterCancellation();
+      calls.noteReceived(given);
       const { ticket, body } = fromPayload<Delivery>(given);
       this.#open.get(ticket)?.take(valueIn(body));
       return toPayload(this.#open.delete(ticket));
@@ -89,8 +91,8 @@ export class RunEvents {
 
   /** As `RunEnvironment.send`. */
   async send({ label, event, key, body }: SentEvent): Promise<void> {
-    const whole: SendArgument = { label, event, key, body: refOf(body) };
-    const argument = fits(toPayload(whole)) ? whole : { ...whole, body: await this.#calls.store(whole.body) };
+    const whole: SendArgument = { label, event, key, body: packedRefOf(body) };
+    const argument = goesWhole(toPayload(whole)) ? whole : { ...whole, body: await this.#calls.store(whole.body) };
     const options = { ...EVENT_ATTEMPTS, cancellationType: 'WAIT_CANCELLATION_COMPLETED', summary: event } as const;
     await this.#calls.ask(EVENT_ACTIVITIES.send, toPayload(argument), options);
   }

@@ -24,7 +24,8 @@ import {
   type Wait,
 } from './protocol.ts';
 
-const MAX_HISTORY = { events: 1000, bytes: 4 * 1024 * 1024 };
+/** Temporal does not count the requests that are in the store, all of which a replay reads. */
+const MAX_HISTORY = { events: 1000, bytes: 4 * 1024 * 1024, requestBytes: 64 * 1024 * 1024 };
 
 /** The host that starts a mailbox has this long to make its request. */
 const FIRST_REST_MS = 60_000;
@@ -42,9 +43,11 @@ export function RiserMailbox(payload: Payload): Promise<Payload> {
   const validator = (_request: Payload): void => {
     if (isClosing) throw ApplicationFailure.retryable('the mailbox is about to continue as new', MAILBOX.busy);
   };
+  let requestBytes = 0;
   let turn: Promise<unknown> = Promise.resolve();
   const serve = <Request>(name: string, answer: (request: Request) => Promise<MailboxAnswer>): void => {
     const inTurn = (request: Payload): Promise<Payload> => {
+      requestBytes += request.data?.length ?? 0;
       const answered = turn.then(() => answer(fromPayload(request)));
       turn = answered.catch(() => {});
       return answered.then(toPayload);
@@ -56,7 +59,7 @@ export function RiserMailbox(payload: Payload): Promise<Payload> {
 
   return CancellationScope.nonCancellable(async () => {
     for (let restMs = FIRST_REST_MS; restMs > 0; restMs = Math.min(mailbox.endsAt - Date.now(), LONGEST_REST_MS)) {
-      isClosing = await condition(isHistoryLong, restMs);
+      isClosing = await condition(() => isHistoryLong() || requestBytes > MAX_HISTORY.requestBytes, restMs);
       await condition(allHandlersFinished);
       if (isClosing) return continueAsNew(toPayload({ format: MAILBOX.format, ...mailbox.state }));
     }

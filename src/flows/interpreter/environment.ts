@@ -157,7 +157,7 @@ export interface RunEnvironment {
   split?(value: unknown, maxItems: number): Promise<unknown> | undefined;
   /** For a retry: gives each item of a list a name that depends on its value, and not on its position. */
   identify?(list: ValueRef): Promise<string[]>;
-  /** Evaluates a deferred value. A recorded run gets a large result as a reference to the store. */
+  /** Evaluates a deferred value. */
   resolve(ref: ValueRef): Promise<ValueRef>;
 }
 

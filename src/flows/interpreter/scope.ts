@@ -163,7 +163,7 @@ export class Scope {
     return new Scope(this.run, variables, this.prefix, failureScope, undos);
   }
 
-  /** Gives a `DeferredValue` if the expression reads a stored value, or the environment defers it. */
+  /** Gives a `DeferredValue` if the expression reads one, or the environment defers it. */
   evaluate(value: Value): unknown {
     const { tree, reads } = value;
     const { variables } = this;

@@ -37,7 +37,7 @@ const UNDER_WAY = Symbol('under way');
 /** The actions that end early, without failing, when their failure scope stops. */
 const INTERRUPTIBLE = ['steps', 'sleep', 'form', 'wait'];
 
-/** The value of a wait whose body is stored. */
+/** The value of a wait whose body is a `DeferredValue`. */
 const ARRIVED: Tree = {
   fields: [
     ['arrived', { literal: true }],

@@ -1,20 +1,25 @@
 /*
- * A value too large for a history stays in the state folder, which a workflow cannot read. The run then holds a
- * `DeferredValue`, whose `ValueRef` a host evaluates when a step is called with it or when the run must know it. A
- * `DeferredValue` is only ever a whole variable, never a member of a value, so no caller can forge one in its data.
+ * A `DeferredValue` is an expression that a helper thread is to evaluate, when a step is called with it or when the run
+ * must know it. An unrecorded run makes one of what is too much for the main thread, and a recorded run only of what reads
+ * a `ReleasedRef`. It is only ever a whole variable, never a member of a value, so no caller can forge one in its data.
  */
 import { isObject } from '../../common/json.ts';
 import { prepareInput } from '../../schema/prepare-input.ts';
 import { SECRET_FIELDS } from '../../schema/secret-fields.ts';
+import { jsonAround, packed } from '../json-parts.ts';
 import { jsonOf, plainCopy, unwrap } from '../json.ts';
 import type { Target, Tree } from '../plan.ts';
 
-export type ValueRef<InMemory = { readonly value: unknown }> =
-  | InMemory
+/** Nothing makes these any more. See runs/released/references.ts. */
+export type ReleasedRef =
   /** `items` counts what a loop would go through, and `item` picks one of those. */
   | { readonly stored: string; readonly items?: number; readonly item?: number }
-  /** A `ValueRef` that is itself too large for a payload: its JSON, stored in pieces. */
-  | { readonly pieces: readonly string[] }
+  /** The JSON of a `ValueRef`, stored in pieces. */
+  | { readonly pieces: readonly string[] };
+
+export type ValueRef<InMemory = { readonly value: unknown }> =
+  | InMemory
+  | ReleasedRef
   | { readonly list: readonly ValueRef<InMemory>[] }
   | { readonly tree: Tree; readonly variables: readonly (readonly [string, ValueRef<InMemory>])[] };
 
@@ -35,6 +40,11 @@ export class DeferredValue {
 
 export function refOf(value: unknown): ValueRef {
   return value instanceof DeferredValue ? value.ref : { value };
+}
+
+/** `refOf`, for a payload whose reader must parse nothing large. */
+export function packedRefOf(value: unknown): ValueRef {
+  return value instanceof DeferredValue ? value.ref : { value: packed(value) };
 }
 
 export function valueIn(ref: ValueRef): unknown {
@@ -59,7 +69,7 @@ function deferredItems(ref: ValueRef): DeferredValue[] | undefined {
 /** A step's input as it is sent: with both names of a renamed field, and its critical and secret fields in the metadata. */
 export function writeInput({ writeBy, secretFields }: Target, input: unknown, given?: Metadata): WrittenInput {
   const metadata = secretFields === undefined ? given : { ...given, [SECRET_FIELDS]: secretFields };
-  if (writeBy === undefined) return { json: jsonOf(input), metadata };
+  if (writeBy === undefined) return { json: jsonAround(input), metadata };
   const copy = plainCopy(input);
   const critical = prepareInput(writeBy, copy).join();
   return { json: jsonOf(copy), metadata: critical === '' ? metadata : { ...metadata, 'must-understand': critical } };

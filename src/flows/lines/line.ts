@@ -14,7 +14,7 @@ import type { Entry, LineView, Member } from './protocol.ts';
 /** From here on, hosts refuse new events. */
 export const FULL = { runs: 2000, bytes: 600_000 };
 
-/** A line must fit the payload that takes it to its workflow's next run. A run that finds no room enters again later. */
+/** A line is copied to each of its workflow's next runs. A run that finds no room enters again later. */
 const MAX_BYTES = 1_200_000;
 const BYTES_BESIDE_ID = 80;
 

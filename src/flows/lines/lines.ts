@@ -16,16 +16,16 @@ import { OneAtATime } from '../../common/one-at-a-time.ts';
 import type { PollingSlots } from '../../host/attempts/admission.ts';
 import type { RunReference, RunTurn } from '../../resources/runs.ts';
 import { idPart, lineQueueOf } from '../../temporal/names.ts';
-import { argumentOf, type ListedRun, listRuns, quoted, READS_AT_ONCE } from '../../temporal/open-runs.ts';
+import { type ListedRun, listRuns, quoted, READS_AT_ONCE } from '../../temporal/open-runs.ts';
 import { ignoringMissing, read } from '../../temporal/requests.ts';
 import { reasonOf, type TemporalServer } from '../../temporal/server.ts';
 import { taskOf } from '../../temporal/tasks.ts';
 import { evaluate } from '../cel/evaluate.ts';
 import { asKey } from '../interpreter/checks.ts';
-import type { ValueStore } from '../runs/large-values.ts';
-import { rethrowAsFinal, whileAlive } from '../runs/recorded/activities.ts';
+import { isLarge, valueOf } from '../runs/large-values.ts';
+import { type Activity, rethrowAsFinal, whileAlive } from '../runs/recorded/activities.ts';
 import { fromPayload, limitsOf, type RunArgument, toPayload, turnIn, WORKFLOWS } from '../runs/recorded/protocol.ts';
-import { startWorkflow } from '../runs/recorded/recorded-run.ts';
+import { runArgumentOf, startWorkflow } from '../runs/recorded/recorded-run.ts';
 import type { RunParts } from '../runs/runs.ts';
 import { type Entry, type Limit, LINE, LINE_ACTIVITIES, type Member } from './protocol.ts';
 
@@ -36,19 +36,16 @@ const MAX_COUNTED = 5000;
 const RUNNING: number = 1;
 
 type Described = ListedRun['raw'];
-type Activity = (argument: Payload) => Promise<Payload>;
 
 export class Lines {
   readonly #parts: RunParts;
-  readonly #valueStore: ValueStore;
   /** Both by line, so that the events that one host takes side by side keep their order. */
   readonly #starts = new OneAtATime();
   readonly #entries = new OneAtATime();
   #isServing = false;
 
-  constructor(parts: RunParts, valueStore: ValueStore) {
+  constructor(parts: RunParts) {
     this.#parts = parts;
-    this.#valueStore = valueStore;
   }
 
   get #server(): TemporalServer {
@@ -88,7 +85,7 @@ export class Lines {
     const enter = async (limit: Limit): Promise<string> => {
       slots.taskArrived(undefined, 0);
       const { workflowId: id, runId } = Context.current().info.workflowExecution!;
-      const argument = (await this.#argumentOf({ id, runId }))!;
+      const argument = (await runArgumentOf(this.#server, { id, runId }))!;
       const line = await this.#lineOf(argument, limit).catch(rethrowAsFinal);
       await this.#enter(line, await this.#entryOf({ id, runId }, argument, limit));
       return line;
@@ -146,9 +143,9 @@ export class Lines {
     const tree = terms?.key?.tree;
     const value =
       tree &&
-      ('value' in event
+      ('value' in event && !isLarge(event.value)
         ? evaluate(tree, new Map([[trigger, event.value]]))
-        : await this.#valueStore.open({ tree, variables: [[trigger, event]] }));
+        : await valueOf({ tree, variables: [[trigger, event]] }, this.#parts.settings));
     const digest = hash('sha256', JSON.stringify(tree ? asKey(value) : ''), 'base64url').slice(0, 27);
     return this.#parts.temporal.fitId(`line/${idPart(service)}/${flow}/${trigger}/${limit}/${digest}`);
   }
@@ -162,7 +159,8 @@ export class Lines {
 
   /** The host that started the run may have died before it entered it. The key is that of the first delivery. */
   async #enterRepeat(id: string): Promise<void> {
-    const argument = (await this.turnOf(id))?.state === 'waiting' ? await this.#argumentOf({ id }) : undefined;
+    const argument =
+      (await this.turnOf(id))?.state === 'waiting' ? await runArgumentOf(this.#server, { id }) : undefined;
     if (argument?.line !== undefined) await this.#enterInTurn(id, argument);
   }
 
@@ -215,11 +213,6 @@ export class Lines {
     const fields = described?.memo?.fields ?? {};
     const values = await this.#server.unseal(Object.values(fields));
     return Object.fromEntries(Object.keys(fields).map((name, index) => [name, values[index]]));
-  }
-
-  async #argumentOf(run: RunName): Promise<RunArgument | undefined> {
-    const payload = await argumentOf(this.#server, run);
-    return payload && fromPayload(payload);
   }
 }
 

@@ -5,7 +5,7 @@ import type { Ending } from '../interpreter/run.ts';
 import type { Metadata } from '../interpreter/value-refs.ts';
 import type { UncheckedBody } from './unrecorded/unchecked-body.ts';
 
-/** Whoever takes a run's replies. Their bodies are plain values, never stored ones. */
+/** Whoever takes a run's replies. Their bodies are plain values, never deferred ones. */
 export interface Caller {
   /** A promise holds the run back until the caller has caught up. */
   reply(reply: Reply): Promise<void> | undefined;

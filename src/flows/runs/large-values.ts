@@ -1,18 +1,19 @@
 // The main thread neither parses a large value nor evaluates an expression over one. It holds the value as `Raw` JSON,
-// passes it on as bytes, and has a helper thread do all that looks into it. A recorded run keeps it in a `ValueStore`.
+// passes it on as bytes, and has a helper thread do all that looks into it. To and from a recorded run it travels in an
+// ordinary payload, which says where its large parts are.
+import type { Payload } from '@temporalio/common';
 import { helperFor, type HelperPool, poolForBytes } from '../../common/helper-threads.ts';
-import { isObject } from '../../common/json.ts';
+import type { Settings } from '../../settings/settings.ts';
 import { fileIdsIn, type FileStore } from '../../store/files.ts';
-import { itemsOf, type Metadata, type ValueRef } from '../interpreter/value-refs.ts';
-import { asText, bytesOf, jsonOf, parseValue, Raw, textOf } from '../json.ts';
+import { storeAccessOf } from '../../store/open.ts';
+import type { Metadata, ValueRef } from '../interpreter/value-refs.ts';
+import { jsonAround, partsOf } from '../json-parts.ts';
+import { asText, bytesOf, jsonOf, LARGE_BYTES, parseValue, Raw } from '../json.ts';
 import type { Target } from '../plan.ts';
 import type * as Thread from './large-values-thread.ts';
+import { fromPayload, hasSpans } from './recorded/protocol.ts';
 
-/** Parsing this much takes a few milliseconds. */
-export const LARGE_BYTES = 256 * 1024;
-
-/** A larger value stays out of a history. */
-const MAX_INLINE_BYTES = 256 * 1024;
+export { LARGE_BYTES };
 
 /** A caller can write any number of ids into an event. The sweeper finds the rest in the run's history. */
 const MAX_CLAIMS = 20;
@@ -24,7 +25,7 @@ const sizes = new WeakMap<object, number>();
 const keys = new WeakMap<object, string>();
 let lastKey = 0;
 
-type Written = ReturnType<typeof Thread.inputFor>;
+type Written = Awaited<ReturnType<typeof Thread.inputFor>>;
 
 /** About the size of a value's JSON. */
 export function sizeOf(value: unknown): number {
@@ -44,33 +45,7 @@ export function isLarge(value: unknown): boolean {
 
 /** `jsonOf`, which copies the `Raw` parts of a large value in as they are. */
 export function joinedJson(value: unknown): Uint8Array {
-  if (value instanceof Raw || !isLarge(value)) return bytesOf(jsonOf(value));
-  const parts: Uint8Array[] = [];
-  let text = '';
-  const write = (part: unknown): void => {
-    if (part instanceof Raw) {
-      parts.push(Buffer.from(text), bytesOf(part.json));
-      text = '';
-    } else if (Array.isArray(part)) writeAll('[]', part, (item) => write(item ?? null));
-    else if (!isObject(part)) text += String(jsonOf(part));
-    else {
-      const members = Object.entries(part).filter(([, member]) => member !== undefined);
-      writeAll('{}', members, ([key, member]) => {
-        text += `${JSON.stringify(key)}:`;
-        write(member);
-      });
-    }
-  };
-  const writeAll = <Item>(brackets: string, items: readonly Item[], writeOne: (item: Item) => void): void => {
-    text += brackets[0];
-    for (const [index, item] of items.entries()) {
-      if (index > 0) text += ',';
-      writeOne(item);
-    }
-    text += brackets[1];
-  };
-  write(value);
-  return Buffer.concat([...parts, Buffer.from(text)]);
+  return bytesOf(isLarge(value) ? jsonAround(value, 0) : jsonOf(value));
 }
 
 /** The value of JSON from a thread: parsed if it is small, and else `Raw`. */
@@ -78,14 +53,39 @@ export function heldAs(json: Uint8Array): unknown {
   return json.length > LARGE_BYTES ? new Raw(json) : parseValue(asText(json));
 }
 
-/** The value of a reference, which needs `files` if it reads stored values. `items` counts what a loop would go through. */
-export function workOut(ref: ValueRef, files?: FileStore): Promise<{ json: Uint8Array; items: number | undefined }> {
-  return send(ref, files, (pool, source) => inThread(pool, 'workOut', source));
+/**
+ * `fromPayload`, also for a large payload that does not say where its large parts are, as a hook's argument does not.
+ * One that is a large value itself is given as a `Raw`.
+ */
+export async function readPayload<T>(payload: Payload): Promise<T> {
+  const json = payload.data;
+  if (!json || json.length <= LARGE_BYTES || hasSpans(payload)) return fromPayload(payload);
+  const rewritten = await inThread(poolForBytes(json.length), 'withSpans', json);
+  return rewritten ? fromPayload(rewritten) : (new Raw(json) as T);
+}
+
+/** `readPayload`, for a payload that any client may have written. Undefined if it is not JSON. */
+export async function messageIn(payload: Payload | undefined): Promise<unknown> {
+  if (!payload) return undefined;
+  return readPayload(payload).catch((error: Error) =>
+    error.name === 'DecodeError' ? undefined : Promise.reject(error),
+  );
+}
+
+/** The value of a reference. This and the next two need `settings` if it may hold a `ReleasedRef`. */
+export async function valueOf(ref: ValueRef, settings?: Settings): Promise<unknown> {
+  if ('value' in ref) return ref.value;
+  return heldAs(await send(ref, settings, (pool, source) => inThread(pool, 'workOut', source)));
 }
 
 /** `writeInput`, of a reference. */
-export function inputFor(target: Target, ref: ValueRef, metadata?: Metadata, files?: FileStore): Promise<Written> {
-  return send(ref, files, (pool, source) => inThread(pool, 'inputFor', source, target, metadata));
+export function inputFor(target: Target, ref: ValueRef, metadata?: Metadata, settings?: Settings): Promise<Written> {
+  return send(ref, settings, (pool, source) => inThread(pool, 'inputFor', source, target, metadata));
+}
+
+/** As `RunEnvironment.identify`. */
+export function identify(list: ValueRef, settings: Settings): Promise<string[]> {
+  return send(list, settings, (pool, source) => inThread(pool, 'identify', source));
 }
 
 /** What a loop would go through: how many items, and unless they are more than `most`, each of them. */
@@ -100,78 +100,25 @@ export function idsAt(value: unknown, paths: readonly string[]): Promise<(string
 }
 
 /** `asReplyFile`, with its base64 decoded. */
-export function fileIn(value: unknown): Promise<ReturnType<typeof Thread.fileIn>> {
+export function fileIn(value: unknown): ReturnType<typeof Thread.fileIn> {
   return send({ value }, undefined, (pool, source) => inThread(pool, 'fileIn', source));
 }
 
-/** Stores large values, and resolves the references that read them. */
-export class ValueStore {
-  readonly #files: FileStore;
-
-  constructor(files: FileStore) {
-    this.#files = files;
-  }
-
-  /** Stores the value if it is large. `isOwed` is set for what an open run has made, and not for a new run's event. */
-  async pack(value: unknown, isOwed = false): Promise<ValueRef> {
-    const json = joinedJson(value);
-    if (json.length <= MAX_INLINE_BYTES) return { value };
-    const items = value instanceof Raw ? (await itemsIn(value, 0)).count : itemsOf(value)?.length;
-    return { stored: await this.#files.write(json, isOwed), items };
-  }
-
-  /** Removes what was stored for a run that has not started. */
-  async discard(variables: Readonly<Record<string, ValueRef>>): Promise<void> {
-    for (const ref of Object.values(variables)) if ('stored' in ref) await this.#files.remove(ref.stored);
-  }
-
-  /** Gives the id of the piece. */
-  keep(piece: Uint8Array): Promise<string> {
-    return this.#files.write(piece, true);
-  }
-
-  read(piece: string): Promise<Uint8Array> {
-    return this.#files.read(piece);
-  }
-
-  /** As `RunEnvironment.identify`. */
-  identify(list: ValueRef): Promise<string[]> {
-    return send(list, this.#files, (pool, source) => inThread(pool, 'identify', source));
-  }
-
-  /** Names a run in the claims on its files, so that a sweep finds it before Temporal lists it. */
-  async claim(variables: Readonly<Record<string, ValueRef>>, run: string): Promise<void> {
-    const ids = Object.values(variables).flatMap((ref) => fileIdsIn(textOf('value' in ref ? ref.value : ref)));
-    for (const id of ids.slice(0, MAX_CLAIMS)) await this.#files.claim(id, run);
-  }
-
-  async open(ref: ValueRef): Promise<unknown> {
-    if ('value' in ref) return ref.value;
-    if ('stored' in ref && ref.item === undefined) return new Raw(await this.#files.read(ref.stored));
-    return heldAs((await workOut(ref, this.#files)).json);
-  }
-
-  /** The value of a reference, which is stored if it is large itself. */
-  async resolve(ref: ValueRef): Promise<ValueRef> {
-    const { json, items } = await workOut(ref, this.#files);
-    if (json.length <= MAX_INLINE_BYTES) return { value: new Raw(json) };
-    return { stored: await this.#files.write(json, true), items };
-  }
-
-  inputFor(target: Target, ref: ValueRef, metadata: Metadata | undefined): Promise<Written> {
-    return inputFor(target, ref, metadata, this.#files);
-  }
+/** Names a run in the claims on the files in a value's small parts, so that a sweep finds it before Temporal lists it. */
+export async function claimFilesIn(value: unknown, run: string, files: FileStore): Promise<void> {
+  for (const id of partsOf(value).texts.flatMap(fileIdsIn).slice(0, MAX_CLAIMS)) await files.claim(id, run);
 }
 
 /** The items of a loop all read one value, so a value that has been sent goes by its key, unless the thread lacks it. */
 async function send<Result>(
   ref: ValueRef,
-  files: FileStore | undefined,
+  settings: Settings | undefined,
   call: (pool: HelperPool, source: Thread.Source) => Promise<Result>,
 ): Promise<Result> {
-  const bytes = await bytesRead(ref, files);
+  const bytes = bytesRead(ref);
+  const store = bytes === Infinity ? settings && storeAccessOf(settings) : undefined;
   const attempt = (isWhole: boolean): Promise<Result> =>
-    call(poolForBytes(bytes), { ref: sentRefOf(ref, isWhole), dir: files?.dir });
+    call(poolForBytes(bytes), { ref: sentRefOf(ref, isWhole), store });
   return attempt(false).catch((error: Error) =>
     error.name === 'ValueNotHeld' ? attempt(true) : Promise.reject(error),
   );
@@ -189,15 +136,9 @@ function sentRefOf(ref: ValueRef, isWhole: boolean): Thread.SentRef {
   return { key: keys.get(value), json: wasSent && !isWhole ? undefined : joinedJson(value) };
 }
 
-async function bytesRead(ref: ValueRef, files: FileStore | undefined): Promise<number> {
-  const ids = new Set<string>();
-  const inMemory = (each: ValueRef): number => {
-    if ('value' in each) return sizeOf(each.value);
-    for (const id of 'stored' in each ? [each.stored] : 'pieces' in each ? each.pieces : []) ids.add(id);
-    const inner = 'list' in each ? each.list : 'tree' in each ? each.variables.map(([, variable]) => variable) : [];
-    return inner.reduce((total, part) => total + inMemory(part), 0);
-  };
-  let bytes = inMemory(ref);
-  for (const id of ids) bytes += (await files!.sizeOf(id)) ?? 0;
-  return bytes;
+/** The size of what a `ReleasedRef` reads is not known. */
+function bytesRead(ref: ValueRef): number {
+  if ('value' in ref) return sizeOf(ref.value);
+  const inner = 'list' in ref ? ref.list : 'tree' in ref ? ref.variables.map(([, variable]) => variable) : undefined;
+  return inner?.reduce((total, part) => total + bytesRead(part), 0) ?? Infinity;
 }

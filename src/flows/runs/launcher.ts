@@ -4,14 +4,13 @@ import { plainPayload } from '../../envelope/payloads.ts';
 import { haveSameInput } from '../../host/durable/forms.ts';
 import type { OpenSpan } from '../../telemetry/tracer.ts';
 import { DEFAULT_ID_LIMIT } from '../../temporal/id-limit.ts';
-import { argumentOf } from '../../temporal/open-runs.ts';
-import type { ValueRef } from '../interpreter/value-refs.ts';
+import { packedRefOf } from '../interpreter/value-refs.ts';
 import { bytesOf, Raw, textOf, unwrap } from '../json.ts';
 import { hasLimits, type Plan, repliesIn, repliesLast, type StreamKind } from '../plan.ts';
 import type { Caller, RunHandle, StartOptions, Watcher } from './handle.ts';
-import { isLarge, joinedJson } from './large-values.ts';
-import { fromPayload, type Provenance, type RunArgument } from './recorded/protocol.ts';
-import { RecordedRun } from './recorded/recorded-run.ts';
+import { claimFilesIn, isLarge, joinedJson, valueOf } from './large-values.ts';
+import type { Provenance, RunArgument } from './recorded/protocol.ts';
+import { RecordedRun, runArgumentOf } from './recorded/recorded-run.ts';
 import { randomRunKey, runIdPrefix, type Runs } from './runs.ts';
 import { UnrecordedRun } from './unrecorded/unrecorded-run.ts';
 
@@ -76,18 +75,17 @@ export class Launcher {
 
   /** The argument of the workflow `RiserFlow`, for whoever else starts it. It returns the flow's result. */
   argumentFor(event: unknown, options: StartOptions = {}): RunArgument {
-    const variables = [...variablesOf(this.#launch, event)].map(([name, value]) => [name, { value }] as const);
+    const variables = [...variablesOf(this.#launch, event)].map(([name, value]) => [name, packedRefOf(value)] as const);
     const { plan } = this;
     return { ...this.#provenanceOf(options), plan, variables: Object.fromEntries(variables), answer: 'result' };
   }
 
   /** Whether the recorded run with an id was started by this event. True if that can no longer be told. */
   async wasStartedBy(id: string, event: unknown): Promise<boolean> {
-    const { valueStore, parts } = this.#runs;
+    const { temporal, settings } = this.#runs.parts;
     const trigger = this.plan.trigger!;
-    const argument = await argumentOf(parts.temporal.server(), { id });
-    const ref = argument && fromPayload<RunArgument>(argument).variables[trigger];
-    const first = ref && (await valueStore.open(ref).catch(() => undefined));
+    const ref = (await runArgumentOf(temporal.server(), { id }))?.variables[trigger];
+    const first = ref && (await valueOf(ref, settings).catch(() => undefined));
     return first === undefined || isSameEvent(first, variablesOf(this.#launch, event).get(trigger));
   }
 
@@ -95,11 +93,11 @@ export class Launcher {
     const runs = this.#runs;
     const { plan } = this;
     const { caller } = options;
-    const argument = (): Promise<RunArgument> => this.#argument(event, options);
+    const argument = (): RunArgument => this.#argument(event, options);
     if (this.isRecorded) {
-      const claimed = argument().then((made) => runs.valueStore.claim(made.variables, id).then(() => made));
+      const claimed = this.#claimed(id, argument);
       const lines = hasLimits(plan) ? runs.lines : undefined;
-      return runs.waitFor(new RecordedRun(id, claimed, caller, runs.parts.temporal, runs.valueStore, lines), plan);
+      return runs.waitFor(new RecordedRun(id, claimed, caller, runs.parts, lines), plan);
     }
     const run = new UnrecordedRun(
       id,
@@ -113,15 +111,16 @@ export class Launcher {
     return runs.keepInMemory(run, argument);
   }
 
-  async #argument(event: unknown, options: StartOptions): Promise<RunArgument> {
+  async #claimed(id: string, make: () => RunArgument): Promise<RunArgument> {
+    const argument = make();
+    await claimFilesIn(argument.variables, id, this.#runs.parts.files);
+    return argument;
+  }
+
+  #argument(event: unknown, options: StartOptions): RunArgument {
     const { caller } = options;
-    const variables: Record<string, ValueRef> = {};
-    for (const [name, value] of variablesOf(this.#launch, event))
-      variables[name] = await this.#runs.valueStore.pack(value);
     return {
-      ...this.#provenanceOf(options),
-      plan: this.plan,
-      variables,
+      ...this.argumentFor(event, options),
       answer: caller && !this.#repliesLast ? 'live' : 'report',
       patienceMs: this.isRecorded && this.takesMessages ? caller?.patienceMs : undefined,
     };

@@ -11,11 +11,11 @@ import { ENDINGS } from '../../temporal/run-ends.ts';
 import type { Events } from '../events/events.ts';
 import type { Ending, MakeRun } from '../interpreter/run.ts';
 import { outline, type RunFailure } from '../interpreter/scope.ts';
-import { plainCopy, textOf } from '../json.ts';
+import { Raw, textOf } from '../json.ts';
 import type { Plan } from '../plan.ts';
 import { endOf, type RunHandle, type Watcher } from './handle.ts';
-import { isLarge, type ValueStore } from './large-values.ts';
-import type { RunArgument } from './recorded/protocol.ts';
+import { isLarge, joinedJson } from './large-values.ts';
+import { fromPayload, type RunArgument, toPayload } from './recorded/protocol.ts';
 import { type RecordedRun, type RunLines, startWorkflow } from './recorded/recorded-run.ts';
 import { UnrecordedRun } from './unrecorded/unrecorded-run.ts';
 
@@ -47,7 +47,6 @@ export function runIdPrefix(service: string, flow: string): string {
 /** The runs that this host has in memory or waits for. */
 export class Runs {
   readonly parts: RunParts;
-  readonly valueStore: ValueStore;
   readonly events: Events;
   readonly lines: RunLines;
   readonly #open = new InFlight<RecordedRun | UnrecordedRun>();
@@ -56,9 +55,8 @@ export class Runs {
   #writing = 0;
   #onIdle: (() => void) | undefined;
 
-  constructor(parts: RunParts, valueStore: ValueStore, events: Events, lines: RunLines) {
+  constructor(parts: RunParts, events: Events, lines: RunLines) {
     this.parts = parts;
-    this.valueStore = valueStore;
     this.events = events;
     this.lines = lines;
   }
@@ -69,7 +67,7 @@ export class Runs {
     const id = `${runIdPrefix(provenance.service, plan.flow)}-bake/${randomRunKey()}`;
     const argument: RunArgument = { ...provenance, plan, variables: {}, answer: 'report' };
     const inMemory = new UnrecordedRun(id, plan, variables, provenance, { ...this.parts, makeRun }, this.events);
-    const ending = await endOf(this.keepInMemory(inMemory, () => Promise.resolve(argument)));
+    const ending = await endOf(this.keepInMemory(inMemory, () => argument));
     if (!ending.stop) return { ...ending, id };
     const failed = { stop: ending.stop, trail: inMemory.run.records };
     return { stop: { ...ending.stop, message: await this.#failureMessage({ ...argument, failed }) }, id };
@@ -109,7 +107,7 @@ export class Runs {
   }
 
   /** Keeps a run in memory until it ends. `argument` is for writing it down if it fails. */
-  keepInMemory(run: UnrecordedRun, argument: () => Promise<RunArgument>): RunHandle {
+  keepInMemory(run: UnrecordedRun, argument: () => RunArgument): RunHandle {
     const slot = this.#enter(run);
     const onEnd = ({ stop }: Ending): void => {
       if (stop && run.uncheckedBody?.check()) return this.#close(slot);
@@ -165,7 +163,7 @@ export class Runs {
   async #writeDown(
     { id, records }: UnrecordedRun,
     stop: RunFailure | undefined,
-    argument: () => Promise<RunArgument>,
+    argument: () => RunArgument,
   ): Promise<void> {
     const { log, temporal } = this.parts;
     // The message may quote a secret, and finding out takes the work that a flood must be spared.
@@ -177,8 +175,10 @@ export class Runs {
     this.#writing += 1;
     try {
       const fits = !isLarge(records) && textOf(records).length <= MAX_RECORDS_LENGTH;
-      const kept = fits ? { trail: records } : { trail: outline(records), whole: await this.valueStore.pack(records) };
-      const written = { ...(await argument()), failed: { stop, ...kept } };
+      const kept = fits
+        ? { trail: records }
+        : { trail: outline(records), whole: { value: new Raw(joinedJson(records)) } };
+      const written = { ...argument(), failed: { stop, ...kept } };
       const unknown = records.filter(({ status }) => status === 'unknown').map(({ label }) => label);
       if (stop && stop.kind !== 'cancelled')
         log.warn({ run: id }, 'a run failed: %s', await this.#failureMessage(written));
@@ -193,7 +193,7 @@ export class Runs {
 
   /** Why a run that is written down failed, without its secrets. */
   #failureMessage(argument: RunArgument): Promise<string> {
-    return this.parts.secrets.hideByArgument(plainCopy(argument), argument.failed?.stop?.message ?? '');
+    return this.parts.secrets.hideByArgument(fromPayload(toPayload(argument)), argument.failed?.stop?.message ?? '');
   }
 }
 

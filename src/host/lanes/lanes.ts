@@ -17,7 +17,7 @@ export interface RoutedCall {
   readonly served: Served;
   /** They are not sealed yet. */
   readonly args: readonly Payload[];
-  /** Set for a flow's call whose input is in the state folder. Its one argument is the flows' `CallArgument`. */
+  /** Set for a flow's call whose input reads what an earlier release has stored. Its one argument is the flows' `CallArgument`. */
   readonly isRelayed?: boolean;
 }
 

@@ -135,7 +135,8 @@ async function findStarted(
   const firstRunId = latest.raw.workflowExecutionInfo?.firstRunId || latest.runId;
   const first = firstRunId === latest.runId ? latest : await reader.describe({ id, runId: firstRunId });
   if (first.type !== workflow) throw new CallError(idTaken(id, `a run of ${first.type}`));
-  const { input, payloads } = await reader.beginning(first);
+  const { args: given, payloads } = await reader.beginning(first);
+  const input = await payloads.unmaskedInputOf(given, workflow);
   if (!isDeepStrictEqual(input, await payloads.unmaskedInputOf(await parts.temporal.server().seal(args), workflow)))
     return undefined;
   return { id, runId: first.runId, started: false };

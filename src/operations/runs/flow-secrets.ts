@@ -3,18 +3,23 @@
  * contract. So its run is masked twice: by position wherever a schema says so, and by value everywhere. The values are
  * gathered from the whole run first, because a copy may stand on another page than its source, or be the only part of
  * it that is small enough to show. If one of them can no longer be read, the run is shown without any value.
+ *
+ * A payload is read from the store only if it may have a secret, and a large value is searched in a helper thread.
  */
-import { readFile, stat } from 'node:fs/promises';
+import type { Payload } from '@temporalio/common';
 import { readJson } from '../../common/exact-json.ts';
 import { helperFor, poolForBytes } from '../../common/helper-threads.ts';
 import { isObject, type JsonObject } from '../../common/json.ts';
 import { formsOf, MASK, TextMasker } from '../../common/masking.ts';
 import { lazy } from '../../common/memo.ts';
+import { isReference } from '../../envelope/references.ts';
 import { type Delivery, EVENT_ACTIVITIES, type SendArgument, WAIT_MESSAGES } from '../../flows/events/protocol.ts';
 import type { StepRecord } from '../../flows/interpreter/scope.ts';
 import type { ValueRef } from '../../flows/interpreter/value-refs.ts';
+import { asText, Raw } from '../../flows/json.ts';
 import { pathIn, pathOf } from '../../flows/labels.ts';
 import { type Action, type NestedStep, type Plan, stepsIn } from '../../flows/plan.ts';
+import { joinedJson, sizeOf, valueOf } from '../../flows/runs/large-values.ts';
 import {
   ACTIVITIES,
   type DecodeArgument,
@@ -24,22 +29,22 @@ import {
 } from '../../flows/runs/recorded/protocol.ts';
 import { type AttemptReport, REPORT_SIGNAL } from '../../host/attempts/attempt-end.ts';
 import type { Registry } from '../../host/registry.ts';
-import { schemasOf, type ShownPayloads } from '../../host/shown-payloads.ts';
+import { envelopeIn, schemasOf, type ShownPayloads, tooLargeToShow } from '../../host/shown-payloads.ts';
 import type { FailureListing, RunDetail, RunEvent, RunHistory, WaitListing } from '../../resources/runs.ts';
 import type { Role, Schema } from '../../schema/contract.ts';
 import { modelOf } from '../../schema/model/model.ts';
 import { replaceAt, SECRET_FIELDS, secretFieldsIn, stringsAt, stringsIn } from '../../schema/secret-fields.ts';
 import { maskAt, maskSchema, maskValue, mayHaveSecrets, secretStrings } from '../../schema/secrets.ts';
 import type { Settings } from '../../settings/settings.ts';
-import { storedPath, storeIn } from '../../store/paths.ts';
+import { isStoredId } from '../../store/paths.ts';
 import { type Attributes, type HistoryEvent, readEvent } from '../../temporal/history.ts';
+import { flowValueOf, holdsRaw, labelInId, withoutRaw } from './flow-payloads.ts';
 import { eventSchemasOf, flowCallsIn, formsIn, stepOf, targetsIn, withMaskedSchemas } from './plan-schemas.ts';
 import { type SecretRead, secretReads } from './secret-reads.ts';
 
 const MAX_SECRETS = 4000;
 
 const TOO_MANY = `${MASK} (the run has over ${MAX_SECRETS} secret values, so copies of them are not looked for)`;
-const EXPIRED = `${MASK} (a stored value with secrets in it has expired, so copies of them cannot be told)`;
 const FORGOTTEN = `${MASK} (the run that this one is the retry of has expired, so copies of its secrets cannot be told)`;
 
 /** Their payloads have a retry's kept values, or its items' digests, where no schema says what is secret. */
@@ -53,34 +58,42 @@ type Secrets = [found: string[], derived: string[]];
 
 /** What `FlowSecrets` needs from the host. */
 export interface SecretSource {
-  /** The folder of the stored values. */
-  readonly store: string;
+  /** Gives the value of a `ReleasedRef`. */
+  readonly open: (ref: ValueRef) => Promise<unknown>;
   readonly schemasOf: (activity: string, role: Role) => Schemas;
 }
 
-/** A stored value to search: all of a run's step records, or else what steps read as `variable`. */
-interface StoredSearch {
-  readonly path: string;
-  readonly place?: { readonly schemas: Schemas; readonly variable: string | undefined };
+/** Where a value stands: under some schemas, where steps read it as `variable`, or as an input with secret `fields`. */
+interface Place {
+  readonly schemas: Schemas;
+  readonly variable?: string;
+  readonly fields?: unknown;
+}
+
+/** A large value to search. Without a place, it is all of a run's step records. */
+interface LargeSearch {
+  readonly json: Uint8Array;
+  readonly place?: Place;
   readonly plan: SearchedPlan;
   readonly contracts: ReadonlyMap<string, Record<Role, Schemas>>;
 }
 
-const inThread = helperFor<{ searchStored: typeof searchStored }>(new URL('./flow-secrets.js', import.meta.url));
+const inThread = helperFor<{ searchLarge: typeof searchLarge }>(new URL('./flow-secrets.js', import.meta.url));
 
 export function secretSourceOf({ settings, registry }: { settings: Settings; registry: Registry }): SecretSource {
-  return { store: storeIn(settings.stateDir), schemasOf: (name, role) => schemasOf(registry, name, role) };
+  return { open: (ref) => valueOf(ref, settings), schemasOf: (name, role) => schemasOf(registry, name, role) };
 }
 
-/** Runs in a helper thread, since a stored value is large. */
-export async function searchStored({ path, place, plan, contracts }: StoredSearch): Promise<Secrets> {
-  const source: SecretSource = { store: '', schemasOf: (name, role) => contracts.get(name)?.[role] ?? [] };
-  return new FlowSecrets(source, { plan, variables: {} }).searchValue(readJson(await readFile(path, 'utf8')), place);
+/** Runs in a helper thread. */
+export function searchLarge({ json, place, plan, contracts }: LargeSearch): Secrets {
+  const schemasOf: SecretSource['schemasOf'] = (name, role) => contracts.get(name)?.[role] ?? [];
+  const secrets = new FlowSecrets({ open: valueOf, schemasOf }, { plan, variables: {} });
+  return secrets.searchValue(readJson(asText(json)), place);
 }
 
 /** The secrets of one run of a flow. */
 export class FlowSecrets {
-  readonly #store: string;
+  readonly #open: SecretSource['open'];
   readonly #schemas: SecretSource['schemasOf'];
   readonly #argument: unknown;
   readonly #plan: SearchedPlan;
@@ -94,18 +107,21 @@ export class FlowSecrets {
   /** The schema by which each input of a called flow is decoded, by the id of its first event. */
   readonly #decodings = new Map<number, Schema | undefined>();
   readonly #reads = lazy(() => secretReads(this.#plan.steps, (activity) => this.#schemas(activity, 'input')));
+  /** The large values that have been met, and are yet to be searched. */
+  readonly #unsearched: { ref: ValueRef; place?: Place }[] = [];
   #masker: TextMasker | undefined;
   /** What stands in the place of every value, once some secrets are unknown, so that their copies cannot be found. */
   #withheld: string | undefined;
 
   /** `inherited` is the run that started this one, or that it is the retry of. A run that is no flow's has no argument, and only inherits. */
   constructor(source: SecretSource, argument: unknown, inherited?: FlowSecrets) {
-    this.#store = source.store;
+    this.#open = source.open;
     this.#schemas = source.schemasOf;
     this.#argument = argument;
     this.#plan = isRunArgument(argument) ? argument.plan : { steps: [] };
     this.#steps = stepsIn(this.#plan.steps);
     if (!inherited && isRunArgument(argument) && argument.retry?.hadSecrets) this.#withheld = FORGOTTEN;
+    if (argument instanceof Error) this.#withhold(argument);
     if (!inherited) return;
     this.#note(inherited.#found);
     this.#note(inherited.#derived, this.#derived);
@@ -116,20 +132,21 @@ export class FlowSecrets {
     return this.#found.size + this.#derived.size > 0 || this.#withheld !== undefined;
   }
 
-  /** Finds the secrets in the argument, and in what it has stored. */
+  /** Finds the secrets in the argument. */
   async searchArgument(): Promise<void> {
     const argument = this.#argument;
     this.#maskArgument();
-    if (!isRunArgument(argument) || !this.#mayHaveAny()) return;
-    const { event, trigger = '' } = this.#plan;
-    for (const read of this.#reads()) if ('literal' in read) this.#maskAs(read, read.literal);
-    await this.#searchValueRef([event], argument.variables[trigger], trigger);
-    await this.#searchStored(argument.failed?.whole);
+    if (isRunArgument(argument) && this.#mayHaveAny()) {
+      for (const read of this.#reads()) if ('literal' in read) this.#maskAs(read, read.literal);
+      if (argument.failed?.whole) this.#unsearched.push({ ref: argument.failed.whole });
+    }
+    await this.#searchLarge().catch((error: Error) => this.#withhold(error));
   }
 
-  searchValue(value: unknown, place: StoredSearch['place']): Secrets {
+  searchValue(value: unknown, place: Place | undefined): Secrets {
     if (place) this.#mask(place.schemas, value, place.variable);
     else if (Array.isArray(value)) for (const record of value) this.#maskRecord(record as StepRecord);
+    this.#searchFields(place?.fields, value);
     return [[...this.#found], [...this.#derived]];
   }
 
@@ -137,22 +154,15 @@ export class FlowSecrets {
   async searchHistory(events: AsyncIterable<HistoryEvent>, payloads: ShownPayloads): Promise<void> {
     if (!this.#mayHaveAny()) return;
     for await (const event of events) {
-      const { attributes } = readEvent(event);
-      await this.#searchCall(Number(event.eventId), attributes, payloads);
-      const [update] = attributes.acceptedRequest?.input?.args?.payloads ?? [];
-      const isEvent = attributes.acceptedRequest?.input?.name === WAIT_MESSAGES.deliver;
-      if (update && isEvent) await this.#searchDelivery(Object(await payloads.valueOf(update)) as Delivery);
-      else if (update) this.#searchUpdate(await payloads.valueOf(update));
-      const report =
-        attributes.signalName === REPORT_SIGNAL && (await payloads.valueOf(attributes.input?.payloads?.[0]));
-      if (isReport(report)) await this.#searchValueRef(this.#schemas(report.activity, 'output'), report.output);
+      if (this.#withheld) return;
+      await this.#searchEvent(event, payloads).catch((error: Error) => this.#withhold(error));
     }
   }
 
   /** A copy of any value without the secrets that have been found, or a text in its place if some cannot be. */
   hide<Value>(value: Value): Value {
     if (this.#withheld) return value === undefined ? value : (this.#withheld as Value);
-    return (this.#masker ??= new TextMasker(this.#formsToHide())).maskIn(value) as Value;
+    return (this.#masker ??= new TextMasker(this.#formsToHide())).maskIn(withoutRaw(value)) as Value;
   }
 
   hideInResult(result: unknown): unknown {
@@ -210,48 +220,85 @@ export class FlowSecrets {
     ].some(mayHaveSecrets);
   }
 
+  /** Nothing is shown of a run with a value that cannot be searched. */
+  #withhold({ message }: Error): void {
+    this.#withheld ??= `${MASK} (copies of the run's secrets cannot be told: ${message})`;
+  }
+
+  async #searchEvent(event: HistoryEvent, payloads: ShownPayloads): Promise<void> {
+    const { attributes } = readEvent(event);
+    const { name, args } = attributes.acceptedRequest?.input ?? {};
+    const read = async (given: Payload[] | undefined): Promise<unknown> => flowValueOf(await payloads.open(given?.[0]));
+    await this.#searchCall(Number(event.eventId), attributes, payloads);
+    await this.#searchResult(attributes, payloads);
+    if (name === WAIT_MESSAGES.deliver) this.#searchDelivery(Object(await read(args?.payloads)) as Delivery);
+    else if (args) this.#searchUpdate(await read(args.payloads));
+    const report = attributes.signalName === REPORT_SIGNAL && (await read(attributes.input?.payloads));
+    if (isReport(report)) this.#maskValueRef(this.#schemas(report.activity, 'output'), report.output);
+    await this.#searchLarge();
+  }
+
   async #searchCall(id: number, attributes: Attributes, payloads: ShownPayloads): Promise<void> {
-    const { activityType, workflowType, input, result, scheduledEventId, initiatedEventId } = attributes;
-    const name = (activityType ?? workflowType)?.name;
-    if (name === ACTIVITIES.decode && input) {
-      const { schema } = Object(await payloads.valueOf(input.payloads?.at(-1))) as Partial<DecodeArgument>;
-      this.#decodings.set(id, schema);
-    } else if ((name === EVENT_ACTIVITIES.send || name === EVENT_ACTIVITIES.wait) && input) {
-      const { label, body } = Object(await payloads.valueOf(input.payloads?.at(-1))) as SendArgument;
-      this.#calls.set(id, { activity: name, step: '', isRelayed: false });
-      await this.#searchValueRef(eventSchemasOf(this.#actionAt(label)), body);
-    } else if (name !== undefined && input) {
-      const value = await payloads.valueOf(input.payloads?.at(-1));
+    const name = (attributes.activityType ?? attributes.workflowType)?.name;
+    if (name === undefined || !attributes.input) return;
+    const sent = attributes.input.payloads?.at(-1);
+    // A plain call has no envelope with its label.
+    const plainLabel = labelInId(attributes) ?? '';
+    this.#calls.set(id, { activity: name, step: stepOf(plainLabel), isRelayed: false });
+    if (isReference(sent) && !this.#mayBeGivenSecrets(name)) return;
+
+    const opened = await payloads.open(sent);
+    const value = await flowValueOf(opened);
+    if (name === ACTIVITIES.decode) {
+      this.#decodings.set(id, (Object(value) as Partial<DecodeArgument>).schema);
+    } else if (name === EVENT_ACTIVITIES.send || name === EVENT_ACTIVITIES.wait) {
+      const { label, body } = Object(value) as SendArgument;
+      this.#maskValueRef(eventSchemasOf(this.#actionAt(label)), body);
+    } else {
       const relayed =
         (name === ACTIVITIES.call || name === WORKFLOWS.step) && isCallArgument(value) ? value : undefined;
       const activity = relayed?.target.activity ?? name;
-      const envelope = relayed ? undefined : await payloads.envelopeOf(input.payloads?.at(-1));
-      // A plain call has no envelope, and its id ends with its label, and in a retry with the round.
-      const plainLabel = (attributes.activityId ?? attributes.workflowId)
-        ?.replace(/\/\d+$/, '')
-        .split('/')
-        .at(-1);
-      const label = relayed?.label ?? (envelope?.step || plainLabel) ?? '';
+      const envelope = relayed ? undefined : envelopeIn(opened);
+      const label = relayed?.label ?? (envelope?.step || plainLabel);
       const given = relayed ? inlineIn(relayed.input) : value;
       this.#calls.set(id, { activity, step: stepOf(label), isRelayed: name === ACTIVITIES.call });
       this.#mask(this.#schemas(activity, 'input'), given);
       this.#searchFields(relayed ? relayed.target.secretFields : envelope?.metadata[SECRET_FIELDS], given);
     }
-    if (!result) return;
-    const call = this.#calls.get(Number(scheduledEventId ?? initiatedEventId));
-    const value = await payloads.valueOf(result.payloads?.[0], '', 'output');
-    if (this.#decodings.has(Number(scheduledEventId)))
-      return this.#searchValueRef([this.#decodings.get(Number(scheduledEventId))], value);
-    if (!call) return void this.#maskResult(value);
-    const schemas = this.#schemas(call.activity, 'output');
-    // The output of any call is a value reference when it is too large for a payload.
-    if (!call.isRelayed) this.#mask(schemas, value, call.step);
-    await this.#searchValueRef(schemas, value, call.step);
   }
 
-  async #searchDelivery({ label = '', body }: Partial<Delivery>): Promise<void> {
+  /** Riser's own activities may pass on any value. The run's argument is searched apart. */
+  #mayBeGivenSecrets(name: string): boolean {
+    if (name.startsWith('Riser')) return name !== WORKFLOWS.run;
+    const targets = isCallArgument(this.#argument) ? [this.#argument.target] : targetsIn(this.#steps);
+    const hasFields = targets.some(({ activity, secretFields }) => activity === name && secretFields !== undefined);
+    return hasFields || this.#isSearched(this.#schemas(name, 'input'));
+  }
+
+  async #searchResult(
+    { result, scheduledEventId, initiatedEventId }: Attributes,
+    payloads: ShownPayloads,
+  ): Promise<void> {
+    if (!result) return;
+    const id = Number(scheduledEventId ?? initiatedEventId);
+    const call = this.#calls.get(id);
+    const isDecoded = this.#decodings.has(id);
+    const schemas = isDecoded
+      ? [this.#decodings.get(id)]
+      : call
+        ? this.#schemas(call.activity, 'output')
+        : this.#resultSchemas();
+    if (!this.#isSearched(schemas, call?.step)) return;
+    const value = await flowValueOf(await payloads.open(result.payloads?.[0]), 'output');
+    if (!call) return void this.#maskResult(value);
+    if (!call.isRelayed && !isDecoded) this.#mask(schemas, value, call.step);
+    // An earlier release gave any large output as a `ReleasedRef`.
+    this.#maskValueRef(schemas, value, call.step);
+  }
+
+  #searchDelivery({ label = '', body }: Partial<Delivery>): void {
     this.#mask([], { body: inlineIn(Object(body) as ValueRef) }, stepOf(label));
-    await this.#searchValueRef(eventSchemasOf(this.#actionAt(label)), body, `${stepOf(label)}.body`);
+    this.#maskValueRef(eventSchemasOf(this.#actionAt(label)), body, `${stepOf(label)}.body`);
   }
 
   #maskKey({ label, key }: Pick<WaitListing, 'label' | 'key'>): string | undefined {
@@ -273,29 +320,26 @@ export class FlowSecrets {
 
   /** What a step's input has that was made from a secret, as the plan says. */
   #searchFields(listed: unknown, input: unknown): void {
-    this.#note(stringsAt(input, secretFieldsIn(listed)), this.#derived);
+    if (listed === undefined) return;
+    if (holdsRaw(input)) this.#unsearched.push({ ref: { value: input }, place: { schemas: [], fields: listed } });
+    else this.#note(stringsAt(input, secretFieldsIn(listed)), this.#derived);
   }
 
-  async #searchValueRef(schemas: Schemas, ref: unknown, variable?: string): Promise<void> {
-    if (!isObject(ref) || !(schemas.some(mayHaveSecrets) || this.#readsOf(variable).length > 0)) return;
-    this.#mask(schemas, ref.value, variable);
-    await this.#searchStored(ref, { schemas, variable });
+  #isSearched(schemas: Schemas, variable?: string): boolean {
+    return schemas.some(mayHaveSecrets) || this.#readsOf(variable).length > 0;
   }
 
-  async #searchStored(ref: unknown, place?: StoredSearch['place']): Promise<void> {
-    const path = storedPath(this.#store, isObject(ref) && typeof ref.stored === 'string' ? ref.stored : '');
-    if (path === undefined) return;
-    const names = targetsIn(this.#steps).map(({ activity }) => activity);
-    const contracts = new Map(
-      names.map((name) => [name, { input: this.#schemas(name, 'input'), output: this.#schemas(name, 'output') }]),
-    );
-    try {
-      const search = { path, place, plan: this.#plan, contracts };
-      const [found, derived] = await inThread(poolForBytes((await stat(path)).size), 'searchStored', search);
+  async #searchLarge(): Promise<void> {
+    for (const { ref, place } of this.#unsearched.splice(0)) {
+      const names = targetsIn(this.#steps).map(({ activity }) => activity);
+      const contracts = new Map(
+        names.map((name) => [name, { input: this.#schemas(name, 'input'), output: this.#schemas(name, 'output') }]),
+      );
+      const json = joinedJson(await this.#open(ref));
+      const search = { json, place, plan: this.#plan, contracts };
+      const [found, derived] = await inThread(poolForBytes(json.length), 'searchLarge', search);
       this.#note(found);
       this.#note(derived, this.#derived);
-    } catch {
-      this.#withheld = EXPIRED;
     }
   }
 
@@ -346,10 +390,15 @@ export class FlowSecrets {
   #maskResult(result: unknown): unknown {
     const argument = this.#argument;
     if (argument === undefined) return result;
-    if (isCallArgument(argument)) return this.#mask(this.#schemas(argument.target.activity, 'output'), result);
-    const schemas = [this.#plan.resultSchema];
-    if (isRunArgument(argument) && argument.answer === 'result') return this.#mask(schemas, result);
+    const schemas = this.#resultSchemas();
+    if (isCallArgument(argument) || (isRunArgument(argument) && argument.answer === 'result'))
+      return this.#mask(schemas, result);
     return isObject(result) ? { ...result, result: this.#maskValueRef(schemas, result.result) } : result;
+  }
+
+  #resultSchemas(): Schemas {
+    const argument = this.#argument;
+    return isCallArgument(argument) ? this.#schemas(argument.target.activity, 'output') : [this.#plan.resultSchema];
   }
 
   #maskRecord(record: StepRecord): StepRecord {
@@ -373,11 +422,19 @@ export class FlowSecrets {
   }
 
   #maskValueRef(schemas: Schemas, ref: unknown, variable?: string): unknown {
-    return isObject(ref) ? { ...ref, value: this.#mask(schemas, ref.value, variable) } : ref;
+    if (!isObject(ref) || ref instanceof Raw) return ref;
+    if (typeof ref.stored === 'string' && isStoredId(ref.stored) && this.#isSearched(schemas, variable))
+      this.#unsearched.push({ ref: { stored: ref.stored }, place: { schemas, variable } });
+    return { ...ref, value: this.#mask(schemas, ref.value, variable) };
   }
 
   /** Masks by position, and remembers what it hid. Steps read the value by the name `variable`. */
   #mask(schemas: Schemas, value: unknown, variable?: string): unknown {
+    if (!this.#isSearched(schemas, variable)) return value;
+    if (holdsRaw(value)) {
+      this.#unsearched.push({ ref: { value }, place: { schemas, variable } });
+      return tooLargeToShow(sizeOf(value));
+    }
     const marking = schemas.filter(mayHaveSecrets);
     this.#note(marking.flatMap((schema) => secretStrings(modelOf(schema!).root, value)));
     const marked = marking.reduce((shown, schema) => maskValue(schema, shown), value);

@@ -1,15 +1,16 @@
 // Temporal's runs, attempts, failures and histories, as Riser's API shows them.
 import type { WorkflowExecutionInfo } from '@temporalio/client';
-import type { Payload, ProtoFailure } from '@temporalio/common';
+import type { ProtoFailure } from '@temporalio/common';
 import { optionalTsToMs } from '@temporalio/common/time';
 import { formatDuration } from '../../common/quantities.ts';
-import { isReference, sizeBehind } from '../../envelope/references.ts';
+import { isReference } from '../../envelope/references.ts';
 import { FLOW_WORKFLOWS } from '../../flows/runs/recorded/protocol.ts';
 import { termsIn, WAITING_TYPE } from '../../host/limits/terms.ts';
-import type { ShownPayloads } from '../../host/shown-payloads.ts';
+import { bytesOf, type ShownPayloads } from '../../host/shown-payloads.ts';
 import type { FailureListing, RunEvent, RunHistory, RunListing, RunStatus, RunStep } from '../../resources/runs.ts';
 import { type Attributes, type HistoryEvent, readEvent, referenceOf, timeOf } from '../../temporal/history.ts';
 import { STATUS_NAMES } from '../../temporal/open-runs.ts';
+import { labelInId } from './flow-payloads.ts';
 
 type RawRun = WorkflowExecutionInfo['raw'];
 
@@ -106,15 +107,17 @@ export async function readHistory(
     const [role, payload] = attributes.result
       ? (['output', attributes.result.payloads?.[0]] as const)
       : (['input', attributes.input?.payloads?.at(-1)] as const);
-    const mayHaveLabel = FLOW_WORKFLOWS.includes(subject) || !isReference(payload);
-    if (step?.id === shown.id && step.kind !== 'signal' && mayHaveLabel) step.label = await payloads.labelOf(payload);
+    if (step?.id === shown.id && step.kind !== 'signal') {
+      // The store is not read for a label.
+      if (!isReference(payload)) step.label = await payloads.labelOf(payload);
+      else if (FLOW_WORKFLOWS.includes(subject) && !step.name.startsWith('Riser')) step.label = labelInId(attributes);
+    }
     if (shown.id <= after) continue;
 
     if (step) shownSteps.add(step);
     // The first argument of a durable call's workflow is its plan.
     const args = attributes.input?.payloads?.slice(attributes.workflowType?.name === 'RiserCall' ? 1 : 0) ?? [];
-    const payloadBytes =
-      args.length > 1 ? args.reduce((sum, each) => sum + bytesOf(each), 0) : payload && bytesOf(payload);
+    const payloadBytes = args.length > 1 ? bytesOf(args) : payload && bytesOf([payload]);
     // Only a flow's own run knows its secrets, so its values are shown there and not in the run that called its hook.
     const isOfFlow = step?.kind === 'child' && FLOW_WORKFLOWS.includes(step.name);
     const isShown = !isOfFlow && (payloadBytes ?? 0) <= MAX_SHOWN_BYTES;
@@ -126,10 +129,6 @@ export async function readHistory(
     history.push({ ...shown, step: step?.id, payload: value, payloadBytes, failure });
   }
   return { history, timeline: [...shownSteps] };
-}
-
-function bytesOf(payload: Payload): number {
-  return isReference(payload) ? sizeBehind(payload) : (payload.data?.length ?? 0);
 }
 
 /** The step that an event begins or moves on, brought up to date. */

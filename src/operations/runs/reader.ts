@@ -1,4 +1,5 @@
 import type { WorkflowExecutionDescription as DescribedRun } from '@temporalio/client';
+import type { Payload } from '@temporalio/common';
 import { readJson } from '../../common/exact-json.ts';
 import { CallError, type Failure, isFailure } from '../../common/failure.ts';
 import { redact } from '../../common/masking.ts';
@@ -31,6 +32,7 @@ import { queryIfChanged } from '../../temporal/queries.ts';
 import { pagesOf, read } from '../../temporal/requests.ts';
 import type { TemporalServer } from '../../temporal/server.ts';
 import { secretsOfRun } from '../../workflows/run-secrets.ts';
+import { flowValueOf } from './flow-payloads.ts';
 import { FlowSecrets, secretSourceOf } from './flow-secrets.ts';
 import { failureListing, readHistory, runListing } from './listings.ts';
 import { pendingAttempts } from './pending.ts';
@@ -48,7 +50,9 @@ export interface ReaderParts {
 interface Beginning {
   /** The workflow, or the activity of a run that only calls one. */
   readonly subject: string;
-  /** Not masked. */
+  /** As Temporal holds them. */
+  readonly args: readonly Payload[];
+  /** Only a flow's: not masked, and with its large values as `Raw`. It is an error if the store cannot give it. */
   readonly input: unknown;
   /** Reads this run's payloads. */
   readonly payloads: ShownPayloads;
@@ -100,7 +104,7 @@ export class RunReader {
 
   async detail(name: RunName): Promise<RunDetail> {
     const run = await this.describe(name);
-    const { subject, input, payloads, retryOf } = await this.beginning(run);
+    const { subject, args, input, payloads, retryOf } = await this.beginning(run);
     const [listing, ending, history] = await Promise.all([
       runListing(run.raw.workflowExecutionInfo ?? {}, payloads),
       this.#ending(run, subject, payloads),
@@ -115,7 +119,7 @@ export class RunReader {
     const waits = ending.stuckOn ? undefined : await this.waitsOf(run, input);
     const isInLine = !ending.stuckOn && turnOfRun(listing)?.state === 'waiting';
     const line = isInLine ? await this.#lineOf(run).catch(() => undefined) : undefined;
-    const shownInput = payloads.masked(input, subject, 'input');
+    const shownInput = input ?? (await payloads.inputOf(args, subject));
     const detail = { ...listing, retryOf, input: shownInput, ...ending, pending, waits, line, ...history };
     return (await this.secretsOf(run, input))?.hideInRun(detail) ?? detail;
   }
@@ -136,7 +140,8 @@ export class RunReader {
     // An adopted worker's result need not be JSON, so it is read from the history.
     const last = payloads === this.#payloads ? undefined : await this.describe({ id });
     if (last?.status.name === 'COMPLETED') {
-      const { result = null } = await this.#ending(last, subject, payloads);
+      const { result: given } = (await this.#lastEvents(last))[0]?.attributes ?? {};
+      const result = (await payloads.wholeValueOf(given?.payloads?.[0], subject, 'output')) ?? null;
       return secrets ? secrets.hideInResult(result) : result;
     }
     if (isFailure(outcome))
@@ -157,7 +162,10 @@ export class RunReader {
       : this.#payloads;
     const subject = activity ?? run.type;
     const retryOf = textInHeader(start?.header?.fields?.[RETRY_HEADER], 'of');
-    return { subject, payloads, retryOf, input: await payloads.unmaskedInputOf(args, subject) };
+    const input = FLOW_WORKFLOWS.includes(run.type)
+      ? await payloads.open(args[0]).then(flowValueOf, (error: unknown) => error)
+      : undefined;
+    return { subject, payloads, retryOf, args, input };
   }
 
   /** Not masked. Only a worker can tell them, and a listing does without if none answers. */
@@ -216,13 +224,18 @@ export class RunReader {
     });
   }
 
-  async #ending(run: DescribedRun, subject: string, payloads: ShownPayloads): Promise<Partial<RunDetail>> {
+  /** The newest first. */
+  async #lastEvents(run: DescribedRun): Promise<ReturnType<typeof readEvent>[]> {
     const { client, namespace } = this.#server;
     const request = { namespace, execution: run.raw.workflowExecutionInfo?.execution, maximumPageSize: LAST_EVENTS };
     const { history } = await read(this.#server, () =>
       client.workflowService.getWorkflowExecutionHistoryReverse(request),
     );
-    const newestFirst = (history?.events ?? []).map(readEvent);
+    return (history?.events ?? []).map(readEvent);
+  }
+
+  async #ending(run: DescribedRun, subject: string, payloads: ShownPayloads): Promise<Partial<RunDetail>> {
+    const newestFirst = await this.#lastEvents(run);
     if (run.status.name === 'RUNNING') {
       const lastTask = newestFirst.find(
         ({ type }) => type === 'WorkflowTaskCompleted' || type === 'WorkflowTaskFailed',

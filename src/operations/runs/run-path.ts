@@ -19,6 +19,7 @@ export async function runPath(parts: ReaderParts, name: RunName): Promise<RunPat
     read(server, () => queryIfChanged(server, run, MESSAGES.records)),
     run.closeTime ? [] : openForms(parts.temporal, id),
   ]);
+  if (input instanceof Error) throw input;
   const { plan, failed } = input as RunArgument;
   const { flow, version, trigger, steps } = plan;
   const forms = open.map(({ label, url }) => ({ label, url }));

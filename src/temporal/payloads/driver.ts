@@ -26,8 +26,8 @@ const PayloadMessage = (require('@temporalio/proto') as typeof Proto).temporal.a
 
 export const DRIVER_NAME = 'riser.store';
 
-/** Riser's own messages hold a value as base64, or several values. */
-export const MAX_STORED_BYTES = 4 * MAX_PAYLOAD_BYTES;
+/** Riser's own messages hold a value as base64, or several values, as a retry of a flow holds all that is kept. */
+export const MAX_STORED_BYTES = 16 * MAX_PAYLOAD_BYTES;
 
 export interface Storage {
   readonly files: FileStore;

@@ -56,7 +56,7 @@ const FLOWS = inBothModes({
     steps: {
       first: note('first', undone),
       items: {
-        forEach: 'lists.range(40)',
+        forEach: 'lists.range(24)',
         after: ['first'],
         concurrency: 1,
         reply: { stream: 'ndjson', body: 'text' },
@@ -358,10 +358,15 @@ test('a step writes both names of a renamed field', async ({ expect }) => {
   expect(JSON.parse(atob(envelope.payload))).toEqual({ email: 'b@example.com', mail: 'b@example.com', dryRun: true });
 });
 
-test('a stream that would overfill its history fails, and is undone', async ({ expect }) => {
+test('a stream of more than a history could hold comes whole', async ({ expect }) => {
   const { text } = await site.post('flood-recorded', { tag: 'flood', text: 'a'.repeat(200_000) });
-  expect(JSON.parse(text.trimEnd().split('\n').at(-1)!)).toMatchObject({ error: { code: 'run-failed' } });
-  expect(site.notes('flood').map(({ is }) => is)).toEqual(['first', 'undone']);
+  expect(
+    text
+      .trimEnd()
+      .split('\n')
+      .map(({ length }) => length),
+  ).toEqual(Array(24).fill(1_800_002));
+  expect(site.notes('flood').map(({ is }) => is)).toEqual(['first']);
 });
 
 test('only a recorded run can be parked', async ({ expect }) => {

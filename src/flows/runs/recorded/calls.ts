@@ -21,7 +21,7 @@ import { backoffMs, type BackoffPolicy } from '../../../common/backoff.ts';
 import { isObject } from '../../../common/json.ts';
 import { remember } from '../../../common/memo.ts';
 import { formatBytes } from '../../../common/quantities.ts';
-import { callPayload } from '../../../envelope/call-writer.ts';
+import { binaryCallPayload, callPayload, outputInBinary } from '../../../envelope/call-writer.ts';
 import {
   type AttemptEnd,
   type AttemptReport,
@@ -35,17 +35,17 @@ import type { Schema } from '../../../schema/contract.ts';
 import { childIdOf, excessOf } from '../../../temporal/id-limit.ts';
 import { callIdOf, type Reason, type StepCall, StepError } from '../../interpreter/environment.ts';
 import { AttemptEnds } from '../../interpreter/undoing.ts';
-import { DeferredValue, refOf, valueIn, type ValueRef, writeInput } from '../../interpreter/value-refs.ts';
-import { parseValue, Raw } from '../../json.ts';
+import { DeferredValue, packedRefOf, valueIn, type ValueRef, writeInput } from '../../interpreter/value-refs.ts';
+import { LARGE_BYTES, Raw } from '../../json.ts';
 import { type Attempts, isLocalActivity } from '../../plan.ts';
+import { goesWhole, piecesOf, refInPieces, RELEASED_LIMIT_BYTES, sendsWhole } from '../released/commands.ts';
 import { plainArguments, plainFailure, plainResult, UnreadableResult } from './plain-calls.ts';
 import {
   ACTIVITIES,
   type CallArgument,
   type DecodeArgument,
   fromPayload,
-  PIECE_BYTES,
-  pieceOf,
+  MAX_HELD_BYTES,
   type Provenance,
   type RunArgument,
   stepWorkflowIdOf,
@@ -54,14 +54,18 @@ import {
 } from './protocol.ts';
 import { jsonIn, reasonIn } from './reasons.ts';
 
-/** Temporal's limit, less room for what is around a payload. */
-export const MAX_TEMPORAL_PAYLOAD_BYTES = 2 * 1024 * 1024 - 4096;
-
 /** Temporal's limits on a history, less room for what is in flight, and for the undos that end a run. */
 const MAX_HISTORY_EVENTS = 46_000;
 const MAX_HISTORY_BYTES = 40 * 1024 * 1024;
 
-const HOST_WORK: ActivityOptions = { startToCloseTimeout: '1m', retry: { maximumAttempts: 5 } };
+/** Temporal does not count what is in the store. A replay writes each input again, and this much takes it some seconds. */
+const MAX_SENT_BYTES = 2 * 1024 * 1024 * 1024;
+
+/** The attempts last through some minutes in which the store is down. */
+const HOST_WORK: ActivityOptions = {
+  startToCloseTimeout: '1m',
+  retry: { maximumAttempts: 20, maximumInterval: '30s' },
+};
 
 /** A deploy may leave a plugin refused. A call of it then waits for the repair, about a day in all, and is made anew. */
 const WHILE_REFUSED: BackoffPolicy = { initialMs: 2000, maxMs: 300_000 };
@@ -77,6 +81,8 @@ export class Calls {
   readonly #provenance: Provenance;
   readonly #gate = new Gate();
   readonly #wasUnrecorded: boolean;
+  #receivedBytes = 0;
+  #sentBytes = 0;
 
   constructor({ service, flow, metadata, trace, idLimit, retry }: Provenance & Pick<RunArgument, 'retry'>) {
     this.#wasUnrecorded = retry?.wasUnrecorded === true;
@@ -102,33 +108,54 @@ export class Calls {
 
   async resolve(ref: ValueRef, isUndo = false): Promise<ValueRef> {
     const whole = toPayload(ref);
-    const argument = fits(whole) ? whole : toPayload(await this.store(ref, isUndo));
+    const argument = goesWhole(whole) ? whole : toPayload(await this.store(ref, isUndo));
     return fromPayload(await this.#askHost(ACTIVITIES.resolve, argument, isUndo).catch(rethrowPlainly));
   }
 
   async decode(schema: Schema, value: unknown): Promise<unknown> {
     const argumentWith = (input: ValueRef): Payload => toPayload({ schema, input } satisfies DecodeArgument);
-    const whole = argumentWith(refOf(value));
-    const argument = fits(whole) ? whole : argumentWith(await this.store(refOf(value)));
+    const ref = packedRefOf(value);
+    const whole = argumentWith(ref);
+    const argument = goesWhole(whole) ? whole : argumentWith(await this.store(ref));
     return valueIn(fromPayload(await this.#askHost(ACTIVITIES.decode, argument, false).catch(rethrowPlainly)));
   }
 
   async identify(list: ValueRef): Promise<string[]> {
-    const whole = toPayload(list);
-    const argument = fits(whole) ? whole : toPayload(await this.store(list));
+    const whole = toPayload(packedRefOf(valueIn(list)));
+    const argument = goesWhole(whole) ? whole : toPayload(await this.store(list));
     return fromPayload(await this.#askHost(ACTIVITIES.identify, argument, false).catch(rethrowPlainly));
   }
 
   /** The reverse of `store`, for a value that the workflow itself must know. */
   async load(ref: ValueRef): Promise<unknown> {
     if (!('pieces' in ref)) return valueIn(ref);
-    const decoder = new TextDecoder();
-    let json = '';
-    for (const id of ref.pieces) {
-      const { data } = await this.#askHost(ACTIVITIES.read, toPayload(id), false).catch(rethrowPlainly);
-      json += decoder.decode(data!, { stream: true });
-    }
-    return valueIn(parseValue(json) as ValueRef);
+    const pieces: Payload[] = [];
+    for (const id of ref.pieces)
+      pieces.push(await this.#askHost(ACTIVITIES.read, toPayload(id), false).catch(rethrowPlainly));
+    return valueIn(refInPieces(pieces));
+  }
+
+  /** Counts a payload that the run is given. */
+  noteReceived(payload: Payload | undefined): void {
+    this.#receivedBytes += payload?.data?.length ?? 0;
+  }
+
+  noteSent(bytes: number): void {
+    this.#sentBytes += bytes;
+  }
+
+  /** Throws if the run is nearly full. Temporal would terminate it, with no undo and without naming the step. */
+  needRoom(): void {
+    const { historyLength, historySize } = workflowInfo();
+    if (historyLength >= MAX_HISTORY_EVENTS || historySize >= MAX_HISTORY_BYTES)
+      throw new Error(
+        "the run's history is full; give each item less, split the work between runs, or use recorded: false",
+      );
+    const remedy = 'pass large data as files, or split the work between runs';
+    if (this.#receivedBytes > MAX_HELD_BYTES)
+      throw new Error(`the run has been given more than ${formatBytes(MAX_HELD_BYTES)} of values; ${remedy}`);
+    if (this.#sentBytes > MAX_SENT_BYTES)
+      throw new Error(`the run's inputs and replies come to more than ${formatBytes(MAX_SENT_BYTES)}; ${remedy}`);
   }
 
   /** Runs one of Riser's own activities for a step. */
@@ -141,12 +168,9 @@ export class Calls {
     await this.#askHost(ACTIVITIES.pause, toPayload(null), false).catch(rethrowPlainly);
   }
 
-  /** Moves a value reference to the state folder, in pieces that a payload holds, and gives the one that stands for it. */
+  /** Only for a replay: see released/commands.ts. */
   async store(ref: ValueRef, isUndo = false): Promise<ValueRef> {
-    const json = toPayload(ref).data!;
-    const kept = Array.from({ length: Math.ceil(json.length / PIECE_BYTES) }, (_, index) =>
-      this.#askHost(ACTIVITIES.keep, pieceOf(json, index), isUndo),
-    );
+    const kept = piecesOf(ref).map((piece) => this.#askHost(ACTIVITIES.keep, piece, isUndo));
     return { pieces: (await Promise.all(kept).catch(rethrowPlainly)).map(fromPayload<string>) };
   }
 
@@ -161,10 +185,10 @@ export class Calls {
 
     if (!isLocal && this.#wasUnrecorded && call.id === call.label) return this.#callAsUnrecorded(call, known);
     const args = target.calling ? plainArguments(known) : [this.#envelope(call, known)];
-    if (isLocal && !args.every(fits)) return this.#relay(call, { value: known });
+    if (isLocal && !args.every(goesWhole)) return this.#relay(call, { value: known });
     const taskQueue = target.queue ?? this.#provenance.service;
     const options = optionsOf(attempts);
-    const result = await this.#send(args, call.isUndo, () =>
+    const start = (): Promise<Payload> =>
       target.isWorkflow
         ? executeChild<(...args: Payload[]) => Promise<Payload>>(target.activity, {
             args,
@@ -174,12 +198,13 @@ export class Calls {
             retry: options.retry,
             priority: options.priority,
           })
-        : scheduleActivity(target.activity, args, { ...options, taskQueue, activityId: recordedIdOf(call) }),
-    );
+        : scheduleActivity(target.activity, args, { ...options, taskQueue, activityId: recordedIdOf(call) });
+    const result = await this.#send(args, call.isUndo, start, taskQueue === this.#provenance.service);
     if (target.calling) return plainResult(target, result);
-    // An output that no envelope holds comes as a value reference.
-    if (isLocal && new TextDecoder().decode(result?.metadata?.encoding) === 'json/plain')
-      return valueIn(fromPayload(result));
+    const encoding = new TextDecoder().decode(result?.metadata?.encoding);
+    if (isLocal && encoding === 'binary/protobuf') return new Raw(outputInBinary(result.data!));
+    // An earlier release gave a large output as a `ReleasedRef`.
+    if (isLocal && encoding === 'json/plain') return valueIn(fromPayload(result));
     const output = result?.data?.length ? fromPayload<{ payload?: string }>(result).payload : undefined;
     return output ? new Raw(base64Decode(output)) : {};
   }
@@ -212,12 +237,12 @@ export class Calls {
     }
   }
 
-  /** A host of this service reads the stored values, makes the input and calls the handler. */
+  /** For an input that reads a `ReleasedRef`: a host of this service makes it, and calls the handler. */
   async #relay(call: StepCall, ref: ValueRef): Promise<unknown> {
     const argumentWith = (input: ValueRef): Payload =>
       toPayload({ ...this.#provenance, ...call, input } satisfies CallArgument);
     const whole = argumentWith(ref);
-    const argument = fits(whole) ? whole : argumentWith(await this.store(ref, call.isUndo));
+    const argument = goesWhole(whole) ? whole : argumentWith(await this.store(ref, call.isUndo));
     // The host routes the call by its summary. The converter of these workflows takes only payloads.
     const summary = toPayload(call.target.activity) as unknown as string;
     const options = { ...optionsOf(call.attempts), activityId: recordedIdOf(call), summary };
@@ -228,7 +253,10 @@ export class Calls {
     const { service, flow, trace } = this.#provenance;
     const { json, metadata } = writeInput(target, input, this.#provenance.metadata);
     const activity = `${target.queue ?? service}.${target.activity}`;
-    const envelope = callPayload({ activity, payload: json, binding: flow, step: label, metadata, trace });
+    // Base64 would cost more than all else that a run does with a large input.
+    const write =
+      isLocalActivity(target) && json.length > LARGE_BYTES && sendsWhole() ? binaryCallPayload : callPayload;
+    const envelope = write({ activity, payload: json, binding: flow, step: label, metadata, trace });
     const isReported = hasUndo && isLocalActivity(target);
     return isReported ? { ...envelope, metadata: { ...envelope.metadata, ...REPORTED } } : envelope;
   }
@@ -238,31 +266,21 @@ export class Calls {
     return this.#send([argument], isUndo, () => scheduleActivity(activity, [argument], options));
   }
 
-  /** Checks the sizes of the payload and the history. Temporal would end the run with no undo, and not name the step. */
-  async #send(args: Payload[], isUndo: boolean, send: () => Promise<Payload>): Promise<Payload> {
+  /** What goes to this service itself (`isOwn`) is in the store if it is large, and takes little of Temporal's message. */
+  async #send(args: Payload[], isUndo: boolean, send: () => Promise<Payload>, isOwn = true): Promise<Payload> {
     const bytes = args.reduce((sum, { data }) => sum + (data?.length ?? 0), 0);
-    if (bytes > MAX_TEMPORAL_PAYLOAD_BYTES) {
-      const remedy = 'only an activity of this service can take it by reference, so pass less to the step';
-      throw new Error(`the input is ${formatBytes(bytes)} as a payload, over Temporal's limit; ${remedy}`);
-    }
-    return this.#gate.pass(bytes, () => {
-      if (!isUndo) needRoom();
+    if (bytes > RELEASED_LIMIT_BYTES && !sendsWhole())
+      throw new Error(`the input is ${formatBytes(bytes)} as a payload, over Temporal's limit`);
+    const isStored = isOwn && bytes > LARGE_BYTES && sendsWhole();
+    const start = (): Promise<Payload> => {
+      if (!isUndo) this.needRoom();
+      this.noteSent(bytes);
       return send();
-    });
+    };
+    return this.#gate.pass(isStored ? Math.ceil(bytes / STORED_PER_BYTE) : bytes, start, (result) =>
+      this.noteReceived(result),
+    );
   }
-}
-
-export function fits({ data }: Payload): boolean {
-  return (data?.length ?? 0) <= MAX_TEMPORAL_PAYLOAD_BYTES;
-}
-
-/** Throws if the history is nearly full. Temporal would terminate the run, with no undo and without naming the step. */
-export function needRoom(): void {
-  const { historyLength, historySize } = workflowInfo();
-  if (historyLength < MAX_HISTORY_EVENTS && historySize < MAX_HISTORY_BYTES) return;
-  throw new Error(
-    "the run's history is full; give each item less, split the work between runs, or use recorded: false",
-  );
 }
 
 function optionsOf(attempts: Attempts): ActivityOptions {
@@ -309,6 +327,8 @@ function recordedIdOf(call: StepCall): string {
 /** Temporal takes 4 MB in a message and 2,000 pending activities in a run. */
 const MAX_BYTES = 2 * 1024 * 1024;
 const MAX_CALLS = 1000;
+/** So the inputs in flight that are in the store come to 128 MB at most. */
+const STORED_PER_BYTE = 64;
 
 /**
  * Bounds the calls in flight by their size and their number, and lets them through in the order of their coming. The
@@ -319,13 +339,15 @@ class Gate {
   #bytes = 0;
   #calls = 0;
 
-  async pass<T>(bytes: number, call: () => Promise<T>): Promise<T> {
+  async pass<T>(bytes: number, call: () => Promise<T>, onResult: (result: T) => void): Promise<T> {
     await new Promise<void>((admit) => {
       this.#waiting.push({ bytes, admit });
       this.#admit();
     });
     try {
-      return await call();
+      const result = await call();
+      onResult(result);
+      return result;
     } finally {
       this.#bytes -= bytes;
       this.#calls -= 1;

@@ -1,20 +1,22 @@
 // How a recorded run exchanges replies, messages and forms' answers with the host that serves its caller.
 import { condition, type Payload, scheduleActivity } from '@temporalio/workflow';
 import type { FormEnd, OpenForm, Question, Received, Reply } from '../../interpreter/environment.ts';
-import { refOf } from '../../interpreter/value-refs.ts';
-import { type Calls, MAX_TEMPORAL_PAYLOAD_BYTES, needRoom } from './calls.ts';
+import { packedRefOf } from '../../interpreter/value-refs.ts';
+import { LARGE_BYTES } from '../../json.ts';
+import { RELEASED_LIMIT_BYTES, sendsWhole } from '../released/commands.ts';
+import type { Calls } from './calls.ts';
 import { ACTIVITIES, fromPayload, type Replies, type SentReply, toPayload } from './protocol.ts';
 
 /** A caller that takes nothing from a full outbox for this long has gone. */
 const PATIENCE_MS = 30_000;
 
-/** A body is stored only if that leaves much more room. */
-const WORTH_STORING_BYTES = 256 * 1024;
+/** A replay waits for room where the run did, so this stays what it was. A large body that finds none does not count. */
+const ROOM_BYTES = RELEASED_LIMIT_BYTES;
 
 /** The host ends an idle conversation itself. Past this much more, it has died. */
 const MARGIN_MS = 60_000;
 
-/** A run's replies that its caller has not yet confirmed. They always fit one payload. */
+/** A run's replies that its caller has not yet confirmed. */
 export class Outbox {
   readonly #isLive: boolean;
   readonly #calls: Calls;
@@ -34,20 +36,22 @@ export class Outbox {
   }
 
   async add({ head, body, stream }: Reply): Promise<void> {
-    let reply: SentReply = { head, body: body === undefined ? undefined : refOf(body), stream };
+    let reply: SentReply = { head, body: body === undefined ? undefined : packedRefOf(body), stream };
     let bytes = sizeOf(reply);
+    this.#calls.noteSent(bytes);
     // Only a caller who takes the replies as they come makes room for more.
-    const room = MAX_TEMPORAL_PAYLOAD_BYTES - (this.#isLive ? 0 : this.#bytes);
-    if (this.#hasCaller && reply.body && bytes > Math.max(room, WORTH_STORING_BYTES)) {
-      reply = { ...reply, body: await this.#calls.store(reply.body) };
-      bytes = sizeOf(reply);
+    const room = ROOM_BYTES - (this.#isLive ? 0 : this.#bytes);
+    if (this.#hasCaller && reply.body && bytes > Math.max(room, LARGE_BYTES)) {
+      const isWhole = sendsWhole();
+      if (!isWhole) reply = { ...reply, body: await this.#calls.store(reply.body) };
+      // A caller that takes the replies as they come has a large one to itself.
+      bytes = !isWhole ? sizeOf(reply) : Math.max(sizeOf({ head, stream }), this.#isLive ? ROOM_BYTES : 0);
     }
-    if (this.#hasCaller && bytes > MAX_TEMPORAL_PAYLOAD_BYTES)
-      throw new Error("the reply's headers are over Temporal's limit");
-    const fits = (): boolean => this.#bytes + bytes <= MAX_TEMPORAL_PAYLOAD_BYTES;
+    if (this.#hasCaller && bytes > ROOM_BYTES) throw new Error("the reply's headers are too large");
+    const fits = (): boolean => this.#bytes + bytes <= ROOM_BYTES;
     while (this.#hasCaller && !fits()) this.#hasCaller = this.#isLive && (await condition(fits, PATIENCE_MS));
     if (!this.#hasCaller) return;
-    if (this.#isLive) needRoom();
+    if (this.#isLive) this.#calls.needRoom();
     this.#unconfirmed.push({ reply, bytes });
     this.#bytes += bytes;
   }
@@ -72,10 +76,12 @@ function sizeOf(reply: SentReply): number {
 /** The messages of a recorded conversation. Its host sends the next only when the run has taken the last. */
 export class Inbox {
   readonly #patienceMs: number;
+  readonly #calls: Calls;
   #offered: Received | undefined;
   #hasEnded = false;
 
-  constructor(patienceMs: number) {
+  constructor(patienceMs: number, calls: Calls) {
+    this.#calls = calls;
     this.#patienceMs = patienceMs + MARGIN_MS;
   }
 
@@ -87,7 +93,7 @@ export class Inbox {
   }
 
   async take(): Promise<Received | undefined> {
-    needRoom();
+    this.#calls.needRoom();
     await condition(() => this.#offered !== undefined || this.#hasEnded, this.#patienceMs);
     const received = this.#offered;
     this.#offered = undefined;
@@ -116,6 +122,11 @@ export interface FormAnswer {
 export class Forms {
   readonly #open = new Map<string, { form: AskedForm; take: (values: unknown) => void }>();
   readonly #ended = new Map<string, AskedForm>();
+  readonly #calls: Calls;
+
+  constructor(calls: Calls) {
+    this.#calls = calls;
+  }
 
   /** The form with a token or, without one, those that are open. Details are left out of that list, for their size. */
   find(token: string | undefined): AskedForm[] {
@@ -125,7 +136,7 @@ export class Forms {
   }
 
   async ask(question: Question): Promise<OpenForm> {
-    needRoom();
+    this.#calls.needRoom();
     const link = fromPayload<Link>(
       await scheduleActivity<Payload>(ACTIVITIES.link, [], { startToCloseTimeout: '10s' }),
     );

@@ -1,6 +1,7 @@
 // A step's arguments, result and failure as the default converters of Temporal's SDKs have them.
 import { base64Encode } from '@bufbuild/protobuf/wire';
 import { ApplicationFailure, type Payload, TimeoutFailure } from '@temporalio/workflow';
+import { packed } from '../../json-parts.ts';
 import { parseValue, Raw, unwrap } from '../../json.ts';
 import type { Target } from '../../plan.ts';
 import { toPayload } from './protocol.ts';
@@ -11,7 +12,7 @@ const utf8 = new TextDecoder();
 export class UnreadableResult extends Error {}
 
 export function plainArguments(input: unknown): Payload[] {
-  return (unwrap(input) as unknown[]).map(toPayload);
+  return (unwrap(input) as unknown[]).map((value) => toPayload(packed(value)));
 }
 
 /** No result is null, and bytes are base64, as everywhere in a flow. */

@@ -10,21 +10,23 @@ import type { RunLabels } from '../../../temporal/report-end.ts';
 import { callIdOf, type ReplyHead, type StepCall } from '../../interpreter/environment.ts';
 import type { RunFailure, StepRecord } from '../../interpreter/scope.ts';
 import type { Metadata, ValueRef } from '../../interpreter/value-refs.ts';
-import { parseValue, textOf } from '../../json.ts';
+import { joinParts, parseAround, partsOf, type Span } from '../../json-parts.ts';
+import { asText, parseValue, Raw } from '../../json.ts';
 import type { Plan, StreamKind, TriggerLimits } from '../../plan.ts';
 
 export const WORKFLOWS = { run: 'RiserFlow', step: 'RiserFlowStep', state: 'RiserFlowState' } as const;
 /** Those that run a flow, or one step of an unrecorded run. */
 export const FLOW_WORKFLOWS: readonly string[] = [WORKFLOWS.run, WORKFLOWS.step];
 export const ACTIVITIES = {
-  call: 'RiserFlowCall',
-  resolve: 'RiserFlowResolve',
   decode: 'RiserFlowDecode',
-  keep: 'RiserFlowKeep',
-  read: 'RiserFlowRead',
   identify: 'RiserFlowIdentify',
   link: 'RiserFlowLink',
   pause: 'RiserFlowPause',
+  // These serve only the runs of released/references.ts.
+  call: 'RiserFlowCall',
+  resolve: 'RiserFlowResolve',
+  keep: 'RiserFlowKeep',
+  read: 'RiserFlowRead',
 } as const;
 export const MESSAGES = {
   replies: 'replies',
@@ -36,8 +38,8 @@ export const MESSAGES = {
   answer: 'answer',
 } as const;
 
-/** JSON that no payload holds travels in pieces of this size. */
-export const PIECE_BYTES = 1024 * 1024;
+/** A run holds all that it is given, in the memory of each host that replays it. */
+export const MAX_HELD_BYTES = 256 * 1024 * 1024;
 
 /** Marks the payload that holds the state of all flows. */
 export const STATE_ENCODING = 'json/gzip';
@@ -75,12 +77,12 @@ export interface RunArgument extends Provenance {
     readonly stop?: RunFailure;
     /** The records of its steps. */
     readonly trail: readonly StepRecord[];
-    /** The same records with their values, when those are too large to stand in the argument. */
+    /** The same records with their values, when those are too large to list. */
     readonly whole?: ValueRef;
   };
   /** Set for an operator's retry of the id's run before. */
   readonly retry?: {
-    /** A `Progress`, as a value or in pieces. */
+    /** A `Progress`. */
     readonly progress: ValueRef;
     /** The earlier runs had secrets, of which the kept values may hold copies. */
     readonly hadSecrets: boolean;
@@ -107,7 +109,7 @@ export interface Report extends Replies {
   readonly stop?: RunFailure;
 }
 
-/** A step's call. `RiserFlow` sends it to the activity `RiserFlowCall`, and an unrecorded run to the workflow `RiserFlowStep`. */
+/** A step's call. An unrecorded run sends it to the workflow `RiserFlowStep`, and `RiserFlow` to the activity `RiserFlowCall`. */
 export interface CallArgument extends Provenance, Omit<StepCall, 'input'> {
   readonly input: ValueRef;
 }
@@ -127,24 +129,35 @@ export function isCallArgument(value: unknown): value is CallArgument {
 
 const PLAIN = { encoding: new TextEncoder().encode('json/plain') };
 
-export function toPayload(value: unknown): Payload {
-  return { metadata: PLAIN, data: new TextEncoder().encode(textOf(value)) };
-}
-
 const BINARY = { encoding: new TextEncoder().encode('binary/plain') };
 
-/** The piece of some JSON with a number, from 0. The last is shorter than the others, and may be empty. */
-export function pieceOf(json: Uint8Array, index: number): Payload {
-  return { metadata: BINARY, data: json.slice(index * PIECE_BYTES, (index + 1) * PIECE_BYTES) };
+/** A key of a payload's metadata: the `Span`s of the large `Raw`s in its JSON. Any other reader passes over it. */
+const SPANS = 'riser-spans';
+
+export function toPayload(value: unknown): Payload {
+  const { json: data, spans } = joinParts(partsOf(value));
+  if (spans.length === 0 || value instanceof Raw) return { metadata: PLAIN, data };
+  return { metadata: { ...PLAIN, [SPANS]: new TextEncoder().encode(JSON.stringify(spans)) }, data };
+}
+
+/** What was a large `Raw` is one again. */
+export function fromPayload<T>({ metadata, data }: Payload): T {
+  const spans = metadata?.[SPANS];
+  if (spans) return parseAround(data!, JSON.parse(asText(spans)) as Span[]) as T;
+  return parseValue(new TextDecoder().decode(data ?? undefined)) as T;
+}
+
+export function hasSpans({ metadata }: Payload): boolean {
+  return metadata?.[SPANS] !== undefined;
+}
+
+export function binaryPayload(data: Uint8Array): Payload {
+  return { metadata: BINARY, data };
 }
 
 /** The id of the workflow `RiserFlowStep` that makes a call. */
 export function stepWorkflowIdOf(run: string, call: StepCall, limit: IdLimit | undefined): string {
   return childIdOf(`step/${run}`, callIdOf(call), limit);
-}
-
-export function fromPayload<T>({ data }: Payload): T {
-  return parseValue(new TextDecoder().decode(data ?? undefined)) as T;
 }
 
 /** A run's id starts with `flow/<service>/` or, if it answers a hook, with `hook/<service>/`. */

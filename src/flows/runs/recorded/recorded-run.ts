@@ -4,13 +4,15 @@ import { ApplicationFailure, CancelledFailure, type Payload } from '@temporalio/
 import { CallError } from '../../../common/failure.ts';
 import type { Temporal } from '../../../host/temporal.ts';
 import { type RunTurn, turnText } from '../../../resources/runs.ts';
+import type { Settings } from '../../../settings/settings.ts';
 import { flowQueueOf } from '../../../temporal/names.ts';
+import { argumentOf } from '../../../temporal/open-runs.ts';
 import { send, unlessStarted } from '../../../temporal/requests.ts';
 import type { TemporalServer } from '../../../temporal/server.ts';
 import type { Ending } from '../../interpreter/run.ts';
 import type { RunFailure } from '../../interpreter/scope.ts';
 import type { Caller, RunHandle } from '../handle.ts';
-import type { ValueStore } from '../large-values.ts';
+import { readPayload, valueOf } from '../large-values.ts';
 import {
   fromPayload,
   MESSAGES,
@@ -46,11 +48,20 @@ export async function startWorkflow(server: TemporalServer, id: string, argument
   return (await send(server, start, `look for the run ${id}`)) !== undefined;
 }
 
+/** What a run was started with, by default the id's latest. Undefined if Temporal has no such run. */
+export async function runArgumentOf(
+  server: TemporalServer,
+  run: { readonly id: string; readonly runId?: string },
+): Promise<RunArgument | undefined> {
+  const payload = await argumentOf(server, run);
+  return payload && readPayload(payload);
+}
+
 export class RecordedRun implements Omit<RunHandle, 'watch'> {
   readonly id: string;
   readonly started: Promise<boolean>;
   readonly #temporal: Temporal;
-  readonly #valueStore: ValueStore;
+  readonly #settings: Settings;
   readonly #lines: RunLines | undefined;
   readonly #argument: Promise<RunArgument>;
   readonly #caller: Caller | undefined;
@@ -62,17 +73,16 @@ export class RecordedRun implements Omit<RunHandle, 'watch'> {
     id: string,
     argument: Promise<RunArgument>,
     caller: Caller | undefined,
-    temporal: Temporal,
-    valueStore: ValueStore,
+    { temporal, settings }: { temporal: Temporal; settings: Settings },
     lines?: RunLines,
   ) {
     this.id = id;
     this.#temporal = temporal;
-    this.#valueStore = valueStore;
+    this.#settings = settings;
     this.#lines = lines;
     this.#argument = argument;
     this.#caller = caller;
-    this.started = argument.then((made) => this.#start(made));
+    this.started = argument.then((made) => lines?.start(id, made) ?? startWorkflow(temporal.server(), id, made));
   }
 
   async ended(): Promise<Ending> {
@@ -83,27 +93,12 @@ export class RecordedRun implements Omit<RunHandle, 'watch'> {
     const report = await this.#report();
     await this.#deliver(report);
     if (report.stop) return { stop: await this.#explained(report.stop) };
-    return { result: report.result && (await this.#valueStore.open(report.result)) };
+    return { result: report.result && (await valueOf(report.result, this.#settings)) };
   }
 
   leave(cancel: boolean): void {
     this.#leaving.abort();
     if (cancel) this.#cancel();
-  }
-
-  /** A repeated delivery, or a start that is refused, leaves no copy of its event. */
-  async #start(argument: RunArgument): Promise<boolean> {
-    let mayBeNeeded = true;
-    try {
-      const starting =
-        this.#lines?.start(this.id, argument) ?? startWorkflow(this.#temporal.server(), this.id, argument);
-      return (mayBeNeeded = await starting);
-    } catch (error) {
-      mayBeNeeded = (error as CallError).code === 'outcome-unknown';
-      throw error;
-    } finally {
-      if (!mayBeNeeded) await this.#valueStore.discard(argument.variables).catch(() => {});
-    }
   }
 
   /** Temporal keeps no reason for a cancellation. */
@@ -157,7 +152,7 @@ export class RecordedRun implements Omit<RunHandle, 'watch'> {
 
   async #deliver({ from, replies }: Replies): Promise<void> {
     for (const { head, body, stream } of replies.slice(this.#delivered - from)) {
-      await this.#caller?.reply({ head, body: body && (await this.#valueStore.open(body)), stream });
+      await this.#caller?.reply({ head, body: body && (await valueOf(body, this.#settings)), stream });
       this.#delivered += 1;
     }
   }

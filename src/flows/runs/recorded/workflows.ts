@@ -26,10 +26,13 @@ import { outcomeOf } from '../../interpreter/outcomes.ts';
 import type { Progress } from '../../interpreter/resumption.ts';
 import { type Ending, Run } from '../../interpreter/run.ts';
 import { outline, type RunFailure } from '../../interpreter/scope.ts';
-import { DeferredValue, refOf, valueIn, type ValueRef } from '../../interpreter/value-refs.ts';
+import { DeferredValue, packedRefOf, refOf, valueIn, type ValueRef } from '../../interpreter/value-refs.ts';
+import { packed } from '../../json-parts.ts';
+import { unwrap } from '../../json.ts';
 import { Turn } from '../../lines/turn.ts';
 import { FORMAT } from '../../plan.ts';
-import { Calls, fits, needRoom } from './calls.ts';
+import { goesWhole } from '../released/commands.ts';
+import { Calls } from './calls.ts';
 import { Forms, Inbox, Outbox } from './messages.ts';
 import {
   type CallArgument,
@@ -37,7 +40,6 @@ import {
   labelsOf,
   limitsOf,
   MESSAGES,
-  pieceOf,
   type Report,
   type RunArgument,
   STATE_ENCODING,
@@ -57,9 +59,10 @@ export async function RiserFlow(payload: Payload): Promise<Payload> {
   if (plan.format > FORMAT) throw new Error(`the run has the format ${plan.format}, and this host knows ${FORMAT}`);
 
   const calls = new Calls(argument);
+  calls.noteReceived(payload);
   const outbox = new Outbox(answer === 'live', calls);
-  const inbox = argument.patienceMs === undefined ? undefined : new Inbox(argument.patienceMs);
-  const forms = new Forms();
+  const inbox = argument.patienceMs === undefined ? undefined : new Inbox(argument.patienceMs, calls);
+  const forms = new Forms(calls);
   const events = new RunEvents(plan, calls);
   const turn = limitsOf(argument).length > 0 ? new Turn(argument, calls) : undefined;
   const run = new Run({
@@ -71,7 +74,7 @@ export async function RiserFlow(payload: Payload): Promise<Payload> {
     identify: (list) => calls.identify(list),
     reply: (reply) => outbox.add(reply),
     now: Date.now,
-    sleep: park,
+    sleep: (ms) => park(ms, calls),
     pause: () => calls.pause(),
     receive: inbox && (() => inbox.take()),
     ask: (question) => forms.ask(question),
@@ -84,13 +87,12 @@ export async function RiserFlow(payload: Payload): Promise<Payload> {
   );
   setHandler(defineUpdate<Payload, [Payload]>(MESSAGES.answer), (given) => toPayload(forms.answer(fromPayload(given))));
   setHandler(defineUpdate<Payload, [Payload]>(MESSAGES.message), async (given) => {
+    calls.noteReceived(given);
     await CancellationScope.nonCancellable(async () => inbox?.offer(fromPayload(given)));
     return toPayload(null);
   });
   setHandler(defineQuery(MESSAGES.records), () => toPayload(outline(failed?.trail ?? run.records)));
-  setHandler(defineQuery<Payload, [Payload]>(MESSAGES.outcomes), (index) =>
-    pieceOf(toPayload(run.records.map(outcomeOf)).data!, fromPayload(index)),
-  );
+  setHandler(defineQuery(MESSAGES.outcomes), () => toPayload(run.records.map(outcomeOf)));
   setHandler(defineUpdate<Payload, [Payload]>(MESSAGES.replies), async (seen) => {
     return toPayload(await CancellationScope.nonCancellable(() => outbox.take(fromPayload(seen))));
   });
@@ -113,12 +115,12 @@ export async function RiserFlow(payload: Payload): Promise<Payload> {
   if (ending.stop) throw failureOf(ending.stop, outbox);
   const reportWith = (result: ValueRef): Payload => toPayload({ result, ...outbox.left } satisfies Report);
   if (answer !== 'result') {
-    const report = reportWith(refOf(ending.result));
-    return fits(report) ? report : reportWith(await calls.store(refOf(ending.result)));
+    const report = reportWith(packedRefOf(ending.result));
+    return goesWhole(report) ? report : reportWith(await calls.store(refOf(ending.result)));
   }
-  // Whoever waits for a bare result may be another service, which cannot read a stored one.
-  const result = toPayload(ending.result);
-  if (fits(result) && !(ending.result instanceof DeferredValue)) return result;
+  const result = toPayload(packed(ending.result));
+  if (goesWhole(result) && !(ending.result instanceof DeferredValue)) return result;
+  // Only in a replay.
   throw failureOf({ kind: 'expression', step: 'result', message: 'the result is too large; return less' }, outbox);
 }
 
@@ -178,7 +180,7 @@ export function interceptors(): WorkflowInterceptors {
 async function resume(run: Run, calls: Calls, argument: RunArgument): Promise<Ending> {
   let progress: Progress;
   try {
-    progress = (await calls.load(argument.retry!.progress)) as Progress;
+    progress = unwrap(await calls.load(argument.retry!.progress)) as Progress;
   } catch (error) {
     const message = `the kept values cannot be read: ${(error as Error).message}`;
     return { stop: run.failureScope.failure ?? { kind: 'step', message } };
@@ -186,8 +188,8 @@ async function resume(run: Run, calls: Calls, argument: RunArgument): Promise<En
   return run.resume(argument.plan, variablesOf(argument), progress);
 }
 
-async function park(ms: number): Promise<void> {
-  needRoom();
+async function park(ms: number, calls: Calls): Promise<void> {
+  calls.needRoom();
   await sleep(ms);
 }
 
@@ -195,7 +197,7 @@ function variablesOf({ plan, variables, isScheduled }: RunArgument): Map<string,
   const values = new Map(Object.entries(variables).map(([name, ref]) => [name, valueIn(ref)]));
   if (!isScheduled) return values;
   const [scheduledAt = ''] = /\d{4}-[\d-]+T[\d:]+Z$/.exec(workflowInfo().workflowId) ?? [];
-  return values.set(plan.trigger!, { ...(values.get(plan.trigger!) as object), scheduledAt });
+  return values.set(plan.trigger!, { ...(unwrap(values.get(plan.trigger!)) as object), scheduledAt });
 }
 
 function failureOf(stop: RunFailure, outbox: Outbox): Error {

@@ -3,7 +3,8 @@ import { isFailure } from '../../../common/failure.ts';
 import { getOwn, isObject } from '../../../common/json.ts';
 import { decodePayload, type DecoderSpec } from '../../../plugins/threads/inside/codec.ts';
 import type { Contract, Schema } from '../../../schema/contract.ts';
-import type { EarlierStep, KeptValue, Progress } from '../../interpreter/resumption.ts';
+import type { EarlierStep, Progress } from '../../interpreter/resumption.ts';
+import { valueIn } from '../../interpreter/value-refs.ts';
 import { asText, bytesOf, parseValue, textOf } from '../../json.ts';
 import { expressionsIn, inputsOf, itemNamesOf, type NestedStep } from '../../plan.ts';
 import { valuesSchemaOf } from '../../triggers/form/fields.ts';
@@ -15,8 +16,6 @@ export interface FlowEdit {
   readonly now: StepPaths;
   /** Of the host's own activities, by name. */
   readonly contracts: ReadonlyMap<string, Contract>;
-  /** Gives the JSON of a value. */
-  readonly open: (value: KeptValue) => string;
 }
 
 /** Gives the progress with its values as the flow's schemas now read them. */
@@ -82,9 +81,10 @@ function fitStep(
     throw new CannotRetry(`the run went on from the failure of ${path}, which no longer has onError: continue`);
   if (!value) return earlier;
 
+  const kept = 'json' in value ? value.json : textOf(valueIn(value));
   const subject = `the kept value of ${path}`;
   const withMember = (has: string, member: string, schema: Schema | undefined): string => {
-    const whole = parseValue(edit.open(value)) as Record<string, unknown>;
+    const whole = parseValue(kept) as Record<string, unknown>;
     const read = whole[has] ? parseValue(decoded(textOf(whole[member]), { schema }, subject)) : whole[member];
     return textOf({ ...whole, [member]: read });
   };
@@ -97,12 +97,11 @@ function fitStep(
       relay = false,
       raw = false,
     } = (!action.target.queue && edit.contracts.get(action.target.activity)) || {};
-    json = decoded(edit.open(value), { schema, role: 'output', relay, widensIntegers: raw }, subject);
+    json = decoded(kept, { schema, role: 'output', relay, widensIntegers: raw }, subject);
     const missing = reads.length > 0 && firstMissing(parseValue(json), reads);
     if (missing) throw new CannotRetry(`${subject} has no ${missing.fields.join('.')}, which ${missing.reader} reads`);
   } else return earlier;
-  // A stored value is only checked, since it must stay out of the history.
-  return 'json' in value || 'value' in value ? { ...earlier, value: { json } } : earlier;
+  return { ...earlier, value: { json } };
 }
 
 /** Without the old lists, items are matched by position, which is right only for a list that is made as before. */

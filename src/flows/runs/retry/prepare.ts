@@ -6,24 +6,27 @@ import type { Registry } from '../../../host/registry.ts';
 import type { RunReference } from '../../../resources/runs.ts';
 import type { Contract, Schema } from '../../../schema/contract.ts';
 import type { FileStore } from '../../../store/files.ts';
+import { storeAccessOf } from '../../../store/open.ts';
+import { flowQueueOf } from '../../../temporal/names.ts';
 import { argumentOf } from '../../../temporal/open-runs.ts';
 import { read } from '../../../temporal/requests.ts';
 import { cannotRetry, type PreparedRetry } from '../../../temporal/retries.ts';
 import type { TemporalServer } from '../../../temporal/server.ts';
-import type { ValueRef } from '../../interpreter/value-refs.ts';
+import { packedRefOf } from '../../interpreter/value-refs.ts';
 import { Raw } from '../../json.ts';
 import { callsOf, FORMAT, formatOf, isLocalActivity, type Plan, RETRY_FORMAT, stepsIn, TEARDOWN } from '../../plan.ts';
-import { heldAs, LARGE_BYTES } from '../large-values.ts';
+import { heldAs, readPayload } from '../large-values.ts';
 import { type Launch, variablesOf } from '../launcher.ts';
 import {
-  fromPayload,
   isRunArgument,
+  MAX_HELD_BYTES,
   MESSAGES,
-  PIECE_BYTES,
   type RunArgument,
   runMemoOf,
   toPayload,
+  WORKFLOWS,
 } from '../recorded/protocol.ts';
+import type * as Released from '../released/retry.ts';
 import type { Runs } from '../runs.ts';
 import type * as Planner from './planner.ts';
 import { StepPaths } from './step-paths.ts';
@@ -49,12 +52,12 @@ export interface RetryParts {
   readonly latestOf: (plan: Plan) => Promise<Launch & { event: Schema | undefined }>;
 }
 
-/** The progress goes into the retry's history, which needs room for the steps as well. */
-const MAX_PROGRESS_BYTES = 32 * 1024 * 1024;
-
 /** A history of no more events holds no command, and Temporal may refuse to query it. */
 const EVENTS_BEFORE_A_COMMAND = 5;
 
+const REFUSALS = ['CannotRetry', 'ValueExpired'];
+
+const inReleased = helperFor<typeof Released>(new URL('../released/retry.js', import.meta.url));
 const inThread = helperFor<typeof Planner>(new URL('./planner.js', import.meta.url));
 
 export async function prepareRetry(parts: RetryParts, request: RetryRequest): Promise<PreparedRetry> {
@@ -62,7 +65,7 @@ export async function prepareRetry(parts: RetryParts, request: RetryRequest): Pr
   const { id } = request;
   const server = runs.parts.temporal.server();
   const payload = await argumentOf(server, request);
-  const failed = payload && fromPayload<unknown>(payload);
+  const failed = payload && (await readPayload<unknown>(payload));
   if (!isRunArgument(failed)) return cannotRetry(id, 'its history does not hold a flow');
   const cause = obstacleIn(
     failed.plan,
@@ -77,14 +80,18 @@ export async function prepareRetry(parts: RetryParts, request: RetryRequest): Pr
   const outcomes =
     failed.failed || request.historyLength <= EVENTS_BEFORE_A_COMMAND ? undefined : await outcomesOf(server, request);
   const latest = launch && { plan, event: launch.event, contracts: contractsFor(plan, registry) };
-  const pool = poolForBytes(failed.failed?.whole ? Infinity : (outcomes?.length ?? 0));
-  const run = { argument: payload!.data!, outcomes, dir: files.dir };
-  const planned = await inThread(pool, 'planRetry', run, latest).catch((error: Error) =>
-    error.name === 'CannotRetry' ? cannotRetry(id, error.message) : Promise.reject(error),
-  );
-  const { progress, event, steps, notes } = planned;
-  if (progress.length > MAX_PROGRESS_BYTES)
-    cannotRetry(id, `its kept values come to ${formatBytes(progress.length)}, which is too much for a history`);
+  const pool = poolForBytes(payload!.data!.length + (outcomes?.length ?? 0));
+  const store = storeAccessOf(runs.parts.settings);
+  const planned = await inReleased(pool, 'withoutReleasedRefs', { argument: payload!.data!, outcomes }, store)
+    .then((run) => inThread(pool, 'planRetry', run, latest))
+    .catch((error: Error) => (REFUSALS.includes(error.name) ? cannotRetry(id, error.message) : Promise.reject(error)));
+  const { progress, variables: given, steps, notes } = planned;
+  if (progress.length > MAX_HELD_BYTES)
+    cannotRetry(id, `its kept values come to ${formatBytes(progress.length)}, which is more than a run can hold`);
+  const found: string[] = [];
+  for (const file of planned.files) if ((await files.sizeOf(file)) !== undefined) found.push(file);
+  if (found.length < planned.files.length)
+    notes.push('an upload of it has expired, so a step that reads the file will fail');
   const lacking = lackingActivity(plan, planned, registry);
   if (lacking) cannotRetry(id, `this host does not serve ${lacking}, which it calls`);
 
@@ -93,10 +100,10 @@ export async function prepareRetry(parts: RetryParts, request: RetryRequest): Pr
   if (maxRunning) notes.push('it waits for a place under maxRunning, behind the runs that wait now');
 
   const commit: PreparedRetry['commit'] = async () => {
-    const variables = launch ? {} : { ...failed.variables };
-    for (const [name, value] of launch ? variablesOf(launch, heldAs(event!)) : [])
-      Object.assign(variables, { [name]: await runs.valueStore.pack(value) });
-    for (const file of planned.files) await files.claim(file, id);
+    const values = new Map([...given].map(([name, json]) => [name, heldAs(json)]));
+    const started = launch ? variablesOf(launch, values.get(failed.plan.trigger!)) : values;
+    const variables = Object.fromEntries([...started].map(([name, value]) => [name, packedRefOf(value)]));
+    for (const file of found) await files.claim(file, id);
     const argument: RunArgument = {
       ...failed,
       plan: { ...plan, maxRunning, format: Math.max(plan.format, RETRY_FORMAT, formatOf({ steps: [], maxRunning })) },
@@ -105,15 +112,17 @@ export async function prepareRetry(parts: RetryParts, request: RetryRequest): Pr
       answer: failed.isScheduled ? 'result' : 'report',
       failed: undefined,
       retry: {
-        progress: await packed(progress, files),
+        progress: { value: new Raw(progress) },
         hadSecrets: await request.hasSecrets(),
         wasUnrecorded: failed.retry?.wasUnrecorded ?? failed.failed !== undefined,
       },
     };
     const memo = Object.entries(runMemoOf(argument));
-    const [input, ...fields] = await server.seal([toPayload(argument), ...memo.map(([, value]) => value)]);
+    const next = { workflowId: id, workflowType: WORKFLOWS.run, taskQueue: flowQueueOf(argument.service) };
+    const payloads = await server.sealArguments([toPayload(argument)], next);
+    const fields = await server.seal(memo.map(([, value]) => value));
     const sealedMemo = Object.fromEntries(memo.map(([name], index) => [name, fields[index]!]));
-    return { input: { payloads: [input!] }, memo: { fields: sealedMemo } };
+    return { input: { payloads }, memo: { fields: sealedMemo } };
   };
   return { flow: { name: plan.flow, version: plan.version }, steps, notes, commit };
 }
@@ -133,14 +142,7 @@ function obstacleIn(plan: Plan, answersHook: boolean): string | undefined {
 /** Temporal answers a query of a closed run by having a host replay it, so this works for the runs of any release. */
 async function outcomesOf(server: TemporalServer, { id, runId }: RunReference): Promise<Uint8Array> {
   const handle = server.client.workflow.getHandle(id, runId);
-  const pieces: Uint8Array[] = [];
-  do {
-    const piece = await read(server, () =>
-      handle.query<Payload, [Payload]>(MESSAGES.outcomes, toPayload(pieces.length)),
-    );
-    pieces.push(Uint8Array.from(piece.data ?? []));
-  } while (pieces.at(-1)!.length === PIECE_BYTES);
-  return Buffer.concat(pieces);
+  return (await read(server, () => handle.query<Payload>(MESSAGES.outcomes))).data!;
 }
 
 function contractsFor({ steps }: Plan, registry: Registry): Map<string, Contract> {
@@ -156,13 +158,4 @@ function lackingActivity(plan: Plan, { steps }: Planner.PlannedRetry, registry: 
   );
   const calls = [...new StepPaths(plan).steps].flatMap(([path, { action }]) => (kept.has(path) ? [] : callsOf(action)));
   return calls.find(({ target }) => isLocalActivity(target) && !registry.find(target.activity))?.target.activity;
-}
-
-async function packed(json: Uint8Array, files: FileStore): Promise<ValueRef> {
-  if (json.length <= LARGE_BYTES) return { value: new Raw(json) };
-  const whole = Buffer.concat([Buffer.from('{"value":'), json, Buffer.from('}')]);
-  const pieces: string[] = [];
-  for (let at = 0; at < whole.length; at += PIECE_BYTES)
-    pieces.push(await files.write(whole.subarray(at, at + PIECE_BYTES)));
-  return { pieces };
 }

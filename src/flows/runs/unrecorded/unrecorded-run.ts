@@ -24,12 +24,12 @@ import {
 import { type Ending, type MakeRun, Run } from '../../interpreter/run.ts';
 import type { StepRecord } from '../../interpreter/scope.ts';
 import { AttemptEnds } from '../../interpreter/undoing.ts';
-import { DeferredValue, refOf, valueIn, type ValueRef } from '../../interpreter/value-refs.ts';
+import { DeferredValue, packedRefOf, refOf, valueIn, type ValueRef } from '../../interpreter/value-refs.ts';
 import { Raw } from '../../json.ts';
 import { isLocalActivity, type Plan, type Tree, type Value } from '../../plan.ts';
 import { decodeInput } from '../flow-input.ts';
 import type { Caller, RunHandle, Watcher } from '../handle.ts';
-import { heldAs, inputFor, isLarge, itemsIn, joinedJson, LARGE_BYTES, sizeOf, workOut } from '../large-values.ts';
+import { inputFor, isLarge, itemsIn, LARGE_BYTES, sizeOf, valueOf } from '../large-values.ts';
 import {
   type CallArgument,
   fromPayload,
@@ -224,11 +224,11 @@ export class UnrecordedRun implements RunHandle, RunEnvironment, CallingRun {
     if (!server) throw new Error(`${call.target.activity} runs on Temporal, and this host has none`);
     const value = call.input instanceof DeferredValue ? await resolveInThread(call.input.ref) : call.input;
     this.#proceedWith(call, value);
-    const argument: CallArgument = { ...this.provenance, ...call, input: { value } };
+    const argument: CallArgument = { ...this.provenance, ...call, input: packedRefOf(value) };
     const options = {
       workflowId: stepWorkflowIdOf(this.id, call, server.idLimit),
       taskQueue: flowQueueOf(this.provenance.service),
-      args: [toPayload(new Raw(joinedJson(argument)))],
+      args: [toPayload(argument)],
     };
     const started = server.ask(() => server.client.workflow.start(WORKFLOWS.step, options));
     const pending = { cancel: () => void started.then((handle) => handle.cancel()).catch(() => {}) };
@@ -275,8 +275,8 @@ function evaluateQuickly({ tree, reads }: Value, variables: Variables, mayBeLarg
   return value === OVER_ALLOWANCE ? DEFERRED : value;
 }
 
-async function resolveInThread(ref: ValueRef): Promise<unknown> {
-  return heldAs((await workOut(ref).catch(failExpression)).json);
+function resolveInThread(ref: ValueRef): Promise<unknown> {
+  return valueOf(ref).catch(failExpression);
 }
 
 async function splitInThread(value: unknown, maxItems: number): Promise<unknown> {

@@ -8,6 +8,7 @@ import { callQueueOf, flowQueueOf, idPart, queuesOf } from '../../../temporal/na
 import { type ListedRun, listRuns, plainValue, quoted, STATUS_NAMES } from '../../../temporal/open-runs.ts';
 import { ignoringMissing } from '../../../temporal/requests.ts';
 import type { TemporalServer } from '../../../temporal/server.ts';
+import { messageIn } from '../../runs/large-values.ts';
 import { FLOW_WORKFLOWS, isRunArgument, type Provenance, WORKFLOWS } from '../../runs/recorded/protocol.ts';
 
 export const FAILED_STATUSES = ['failed', 'timed-out', 'terminated'] as const;
@@ -107,7 +108,7 @@ export class FailedRuns {
     const message = (chain.find((link) => calleeOf(link) === undefined) ?? failure).message ?? '';
     if (workflow !== WORKFLOWS.run) return { status: 'failed', step: chain.map(calleeOf).find(Boolean) ?? '', message };
     const [report] = await this.#server.unseal(failure.applicationFailureInfo?.details?.payloads ?? []).catch(() => []);
-    const step = fieldOf(fieldOf(plainValue(report), 'stop'), 'step');
+    const step = fieldOf(fieldOf(await messageIn(report), 'stop'), 'step');
     return { status: 'failed', step: typeof step === 'string' ? step : '', message };
   }
 
@@ -116,8 +117,12 @@ export class FailedRuns {
     const type = raw.type?.name ?? '';
     const start = await this.#server.ask(() => startOf(this.#server, id, runId));
     const first = FLOW_WORKFLOWS.includes(type) ? start?.input?.payloads?.slice(0, 1) : undefined;
-    const argument = plainValue((await this.#server.unseal(first ?? []).catch(() => []))[0]);
-    const { flow = '', calledBy } = Object(argument) as Partial<Provenance>;
+    const argument = await messageIn((await this.#server.unseal(first ?? []).catch(() => []))[0]);
+    // The argument may be in the store, and the failure of a run must be told while that is down.
+    const memo = first && argument === undefined ? raw.memo?.fields?.flow : undefined;
+    const [label] = await this.#server.unseal(memo ? [memo] : []).catch(() => []);
+    const { name = '' } = Object(plainValue(label)) as { name?: string };
+    const { flow = name, calledBy } = Object(argument) as Partial<Provenance>;
     const caller = calledBy === undefined ? undefined : { id: calledBy, runId: '' };
     const schedule = plainValue(raw.searchAttributes?.indexedFields?.TemporalScheduledById);
     return {

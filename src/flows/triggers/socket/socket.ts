@@ -29,9 +29,6 @@ import { admitClient, chooseProtocol } from './credential.ts';
 
 const PING_MS = 30_000;
 
-/** A message of a recorded run must fit one of Temporal's payloads. */
-const MAX_RECORDED_BYTES = 1024 * 1024;
-
 const BINARY_MESSAGE = {
   type: 'object',
   required: ['base64', 'size'],
@@ -105,10 +102,9 @@ async function prepare(
   { flow, settings, launcher }: LiveTrigger<SocketSettings>,
   services: Services,
 ): Promise<SwitchOn> {
-  const { path, auth, maxMessage, recorded, rateLimit } = settings;
+  const { path, auth, maxMessage, rateLimit } = settings;
   const { WebSocketServer } = await import('ws');
   const guard = auth && (await guardOf(auth, services.secret, services.log.child({ flow })));
-  if (recorded && maxMessage > MAX_RECORDED_BYTES) throw new Error('a maxMessage over 1MB needs recorded: false');
   const server = new WebSocketServer({
     noServer: true,
     clientTracking: false,

@@ -97,12 +97,14 @@ async function fail(name: string, tag: string, more = {}): Promise<string> {
 }
 
 const FIRST_ROUND = ['look', 'charge', 'lines[0]', 'lines[1]', 'ship', 'charge/undo'];
+const LARGE_ROWS = { rows: ['a', 'b'].map((letter) => letter.repeat(200_000)) };
 const released: Record<string, string> = {};
 
 beforeAll(async () => {
   const release = await site.start({ bin: releasedRiser(), env });
   await site.order('bake');
   for (const { mode } of MODES) released[mode] = await fail(`order-${mode}`, `released-${mode}`);
+  released.large = await fail('large-recorded', 'released-large', LARGE_ROWS);
   await release.stop();
   site.write({
     paid: flow({
@@ -127,7 +129,7 @@ describe.concurrent.each(MODES)('a failed $mode run', ({ mode }) => {
 
   test('keeps large values, and the items of a large list', async () => {
     const tag = `large-${mode}`;
-    const id = await fail(tag, tag, { rows: ['a', 'b'].map((letter) => letter.repeat(200_000)) });
+    const id = await fail(tag, tag, LARGE_ROWS);
     await retry(id);
     await ended(id);
     site.open(tag);
@@ -283,9 +285,16 @@ test('the command shows its plan, needs --yes in a script, takes filters and --l
   ).toEqual(['refund', 'charge', 'by post']);
 });
 
+test('a run of the last release is retried with the values that it stored', async () => {
+  site.open('released-large');
+  expect((await retry(released.large!)).status).toBe(201);
+  expect((await ended(released.large!)).status).toBe(200);
+  expect(site.notes('released-large').map(({ is, size }) => size ?? is)).toEqual(['row', 'row', 2_700_000, 2_700_000]);
+});
+
 test('a run whose stored value has expired is refused, and stays as it is', async () => {
-  const id = await fail('order-recorded', 'expired', { pad: 'a'.repeat(300_000) });
+  const id = await fail('order-recorded', 'expired', { pad: 'a'.repeat(2_200_000) });
   rmSync(site.project.path('.riser/uploads'), { recursive: true });
-  expect((await retry(id)).body.detail).toContain('a large value of it has expired');
+  expect((await retry(id)).body.detail).toContain('it has expired');
   expect((await shown(id)).retryOf).toBeUndefined();
 });

@@ -6,7 +6,8 @@ import { type Ending, Run } from '../../../../src/flows/interpreter/run.ts';
 import { asText, bytesOf, parseValue, textOf } from '../../../../src/flows/json.ts';
 import type { Plan } from '../../../../src/flows/plan.ts';
 import { decodeInput } from '../../../../src/flows/runs/flow-input.ts';
-import { identify, type SentRef } from '../../../../src/flows/runs/large-values-thread.ts';
+import { valueIn } from '../../../../src/flows/interpreter/value-refs.ts';
+import { identitiesOf } from '../../../../src/flows/runs/large-values-thread.ts';
 import { type Latest, planRetry } from '../../../../src/flows/runs/retry/planner.ts';
 
 export class Rounds {
@@ -29,7 +30,7 @@ export class Rounds {
       id: 'run',
       call: (call, listener) => forwardTo(perform(call), listener),
       decode: decodeInput,
-      identify: async (list) => identify({ ref: list as SentRef, dir: '' }),
+      identify: async (list) => identitiesOf(valueIn(list)),
       now: () => 0,
       pause: async () => {},
       sleep: async () => {},
@@ -59,12 +60,11 @@ export class Rounds {
     const variables = { [this.#plan.trigger!]: { value: this.#event } };
     const argument = bytesOf(textOf({ plan: this.#plan, variables, retry, failed: trail && { trail } }));
     if (this.#outcomes === undefined) this.terminate();
-    const { progress, event, steps, notes } = planRetry(
-      { argument, outcomes: bytesOf(this.#outcomes!), dir: '' },
-      latest,
-    );
+    const planned = planRetry({ argument, outcomes: bytesOf(this.#outcomes!) }, latest);
+    const { progress, steps, notes } = planned;
     this.#progress = parseValue(asText(progress)) as Progress;
-    if (latest) [this.#plan, this.#event] = [latest.plan, parseValue(asText(event!))];
+    if (latest)
+      [this.#plan, this.#event] = [latest.plan, parseValue(asText(planned.variables.get(this.#plan.trigger!)!))];
     return {
       steps: steps.map(({ step, action, count }) => `${action} ${step}${count > 1 ? ` x${count}` : ''}`),
       notes,
