@@ -33,6 +33,9 @@ export const CALL_TAGS = {
 };
 export const ENTRY_TAGS = { key: 10, value: 18 };
 
+/** The encoding of what is read in place of a reference that leads nowhere. Its data says why. */
+export const BAD_REFERENCE = 'riser/bad-reference';
+
 const HAS_BUFFER = typeof Buffer !== 'undefined';
 
 /** A function takes only so many arguments. */

@@ -3,8 +3,17 @@
 import { BinaryReader, BinaryWriter } from '@bufbuild/protobuf/wire';
 import type { Payload } from '@temporalio/common';
 import { isObject, setOwn } from '../common/json.ts';
-import { base64Of, CALL_TAGS, CALL_TYPE, callPayload, ENTRY_TAGS, outputInBinary, OWN_CALL } from './call-writer.ts';
-import { BAD_REFERENCE, isReference } from './references.ts';
+import {
+  BAD_REFERENCE,
+  base64Of,
+  CALL_TAGS,
+  CALL_TYPE,
+  callPayload,
+  ENTRY_TAGS,
+  outputInBinary,
+  OWN_CALL,
+} from './call-writer.ts';
+import { isReference } from './references.ts';
 import { type TraceContext, traceOf } from './trace.ts';
 
 /** The encoding of a call, which its result then has too. */

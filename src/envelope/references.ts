@@ -1,10 +1,8 @@
 // The payload that stands for one in the store, as Temporal's SDKs write it.
 import type { Payload } from '@temporalio/common';
+import { BAD_REFERENCE } from './call-writer.ts';
 
 export const REFERENCE_TYPE = Buffer.from('temporal.api.sdk.v1.ExternalStorageReference');
-
-/** The encoding of what is read in place of a reference that leads nowhere. Its data says why. */
-export const BAD_REFERENCE = 'riser/bad-reference';
 
 export function isReference(payload: Payload | null | undefined): boolean {
   const messageType = payload?.metadata?.messageType;

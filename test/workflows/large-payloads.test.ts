@@ -25,6 +25,7 @@ const failureOf = (error) => ({ name: error.name, message: (error.cause ?? error
 const times = (count, call) => Promise.all(Array.from({ length: count }, (_, index) => call(index)));
 
 export const Mirror = async (input) => input;
+export const Leaks = async ({ token }) => { throw wf.ApplicationFailure.nonRetryable('refused ' + token); };
 export const plainMake = async (size) => textOf(size);
 
 export async function Everything({ text, isContinued }) {
@@ -56,13 +57,15 @@ export async function Abroad({ queue, size, count }) {
   return { refused };
 }`;
 
+const WITH_SECRET = { type: 'object', properties: { token: { type: 'string', writeOnly: true } } };
+
 const SETUPS = [
   { name: 'a folder', isBucket: false },
   { name: 'a bucket, sealed', isBucket: true },
 ];
 
 describe.each(SETUPS)('large payloads in $name', ({ isBucket }) => {
-  const workflows = { Mirror: {}, Everything: {}, Wide: {}, Abroad: {} };
+  const workflows = { Mirror: {}, Everything: {}, Wide: {}, Abroad: {}, Leaks: { input: WITH_SECRET } };
   const service = new Service(workflowPlugin('big', CODE, { workflows }, HANDLERS));
   const payloadCodecs = isBucket ? [new SealingCodec({ keys: [KEY] })] : [];
   const plain = new Client({ connection: service.temporal.connection, dataConverter: { payloadCodecs } });
@@ -96,6 +99,8 @@ describe.each(SETUPS)('large payloads in $name', ({ isBucket }) => {
     const input = { text: textOf(OVER) };
     expect(await service.client.run('Echo', input, { idempotencyKey: 'k' })).toEqual(input);
     expect(idsIn(folder)).toHaveLength(2);
+    // The last release would misread a reference, and polls no lane.
+    expect((await plain.activity.getHandle(service.id('Echo/k')).describe()).taskQueue).toBe(`${service.name}.lane.1`);
     await expect(service.client.run('Echo', { text: textOf(OVER + 1) }, { idempotencyKey: 'k' })).rejects.toMatchObject(
       {
         code: 'key-reused',
@@ -172,7 +177,13 @@ describe.each(SETUPS)('large payloads in $name', ({ isBucket }) => {
     });
     const refusal = { nonRetryable: true, message: expect.stringContaining(reason) as string };
     expect(await causeOf(callPlainly('Echo', reference))).toMatchObject(refusal);
-    expect(await causeOf((await startPlainly('Mirror', reference)).result())).toMatchObject(refusal);
+    for (const type of ['Mirror', 'plainMake'])
+      expect(await causeOf((await startPlainly(type, reference)).result())).toMatchObject(refusal);
+  });
+
+  test('a secret in one is masked in the log', async () => {
+    await expect(service.run('Leaks', { text: textOf(OVER), token: 'open-sesame' })).rejects.toThrow('refused');
+    expect(JSON.stringify(await service.host.logged((entry) => entry.workflow === 'Leaks'))).toContain('refused ***');
   });
 
   test('a schedule takes one', async () => {

@@ -1,5 +1,6 @@
 // How values in plugins' workflows become payloads, and back.
 import {
+  ApplicationFailure,
   BinaryPayloadConverter,
   CompositePayloadConverter,
   type Payload,
@@ -8,7 +9,7 @@ import {
   UndefinedPayloadConverter,
 } from '@temporalio/common';
 import { readJson, writeJson } from '../../common/exact-json.ts';
-import { callPayload } from '../../envelope/call-writer.ts';
+import { BAD_REFERENCE, callPayload } from '../../envelope/call-writer.ts';
 
 const encoder = new TextEncoder();
 const decoder = new TextDecoder();
@@ -31,12 +32,24 @@ const envelopes: PayloadConverterWithEncoding = {
   },
 };
 
+const badReferences: PayloadConverterWithEncoding = {
+  encodingType: BAD_REFERENCE,
+  toPayload: () => undefined,
+  fromPayload({ data }) {
+    throw ApplicationFailure.nonRetryable(
+      `a payload is unreadable: ${decoder.decode(data!)}`,
+      'backplane.NonRetryable',
+    );
+  },
+};
+
 /** Temporal's default converter, but for JSON that keeps every digit of an integer. */
 export const payloadConverter = new CompositePayloadConverter(
   new UndefinedPayloadConverter(),
   new BinaryPayloadConverter(),
   exactJson,
   envelopes,
+  badReferences,
 );
 
 /** An input in the platform's envelope, which alone can carry metadata. */

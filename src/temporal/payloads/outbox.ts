@@ -31,7 +31,7 @@ import {
 } from './commands.ts';
 import { MAX_STORED_BYTES } from './driver.ts';
 import type { LargePayloads, Need } from './large-payloads.ts';
-import { isOfFlows, markHeader, markIn, STORE_HEADER } from './marks.ts';
+import { hasIdOfFlows, isOfFlows, markHeader, markIn, STORE_HEADER } from './marks.ts';
 import {
   bytesIn,
   dataBytesOf,
@@ -232,10 +232,18 @@ export class Outbox {
       case 'workflow':
         return large.reachesWorkflow(reader.queue ?? (await large.queueOfRun(reader.id)));
       case 'caller':
-        return reader.request === undefined ? this.isCallerMarked : this.#markedRequests.has(reader.request);
+        return reader.request === undefined ? this.#mayEndWithReference() : this.#markedRequests.has(reader.request);
       case 'other':
         return false;
     }
+  }
+
+  /** The next task of an adopted parent may go to a plain worker on the same queue. */
+  async #mayEndWithReference(): Promise<boolean> {
+    const { service } = this.#large;
+    const { parent } = this.#run;
+    const isForHosts = !parent || hasIdOfFlows(parent.workflowId, service);
+    return this.isCallerMarked && (isForHosts || (await this.#large.reachesWorkflow(service)));
   }
 
   #queueForReference({ taskQueue, activityType }: ScheduleCommand): Promise<string | undefined> {
