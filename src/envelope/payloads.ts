@@ -6,6 +6,7 @@ import { isObject, setOwn } from '../common/json.ts';
 import {
   BAD_REFERENCE,
   base64Of,
+  binaryCallPayload,
   CALL_TAGS,
   CALL_TYPE,
   callPayload,
@@ -86,8 +87,11 @@ export function writeResult(encoding: Encoding, output: Uint8Array): Payload {
 }
 
 /** Leaves out empty fields, as protojson does. */
-export function writeCall({ activity, payload, trace, binding, step, metadata }: ActivityCall): Payload {
-  return callPayload({
+export function writeCall(
+  { activity, payload, trace, binding, step, metadata }: ActivityCall,
+  isBinary = false,
+): Payload {
+  return (isBinary ? binaryCallPayload : callPayload)({
     activity,
     payload,
     trace,

@@ -87,11 +87,6 @@ describe('durable calls over HTTP', () => {
     expect((await host.run('Slow', {}, { timeout: '1s' })).body).toMatchObject({ status: 504, code: 'deadline' });
   });
 
-  test.concurrent('refuse an input that Temporal would not take', async () => {
-    const { body } = await host.run('Fresh', { text: 'x'.repeat(1_600_000) });
-    expect(body).toMatchObject({ status: 413, detail: expect.stringContaining('1,600,011 bytes') });
-  });
-
   test('wait in Temporal while the plugin is full, so that none of a burst uses up its one attempt', async () => {
     // Together they take longer than any one of them may.
     const answers = await Promise.all(Array.from({ length: 16 }, () => host.run('OneAtATime')));

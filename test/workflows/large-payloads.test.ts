@@ -93,7 +93,7 @@ describe.each(SETUPS)('large payloads in $name', ({ isBucket }) => {
   const causeOf = (result: Promise<unknown>) => result.then(expect.unreachable, (error: Json) => error.cause as Json);
 
   test('a durable call stores only what Temporal would refuse, and its key still tells inputs apart', async () => {
-    expect(await service.client.run('Measure', { text: textOf(400_000) })).toEqual({ size: 400_000 });
+    expect(await service.client.run('Measure', { text: textOf(1_900_000) })).toEqual({ size: 1_900_000 });
     expect(idsIn(folder)).toEqual([]);
 
     const input = { text: textOf(OVER) };
@@ -107,7 +107,7 @@ describe.each(SETUPS)('large payloads in $name', ({ isBucket }) => {
       },
     );
     const [name] = readdirSync(join(folder, 'uploads'));
-    expect(readFileSync(join(folder, 'uploads', name!)).includes('payload')).toBe(!isBucket);
+    expect(readFileSync(join(folder, 'uploads', name!)).includes('secret')).toBe(!isBucket);
     expect(name).not.toMatch(/sealed/);
   });
 

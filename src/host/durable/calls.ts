@@ -110,7 +110,7 @@ export class DurableCalls {
     return this.#follow(async (server) => {
       const form = plugin?.descriptor.temporal?.payloadCodec
         ? await encodedForm(new AdoptedPayloads(plugin, server.namespace, workflowId, activityId), activity, input)
-        : envelopeForm(this.#service, activity, request);
+        : envelopeForm(this.#service, activity, request, server.payloadLimit);
       const { wait, firstArguments } = await start(
         server,
         id,

@@ -1,7 +1,7 @@
 // The two forms that a durable call's input and result take in Temporal.
 import type { Payload, TemporalFailure } from '@temporalio/common';
 import { helperFor } from '../../common/helper-threads.ts';
-import { plainPayload, writeCall } from '../../envelope/payloads.ts';
+import { plainPayload, resultSize, writeCall } from '../../envelope/payloads.ts';
 import type { TraceContext } from '../../envelope/trace.ts';
 import type { Activity } from '../../plugins/plugin.ts';
 import type { Schema } from '../../schema/contract.ts';
@@ -19,19 +19,25 @@ interface Form {
 
 const inThread = helperFor<typeof Thread>(new URL('./same-input.js', import.meta.url));
 
+/** An input whose base64 Temporal would refuse goes as binary protobuf, in which it is smaller and is only copied. */
 export function envelopeForm(
   service: string,
   { name, contract }: Activity,
   { input, metadata = {}, trace }: { input: Uint8Array; metadata?: Record<string, string>; trace?: TraceContext },
+  payloadLimit: number,
 ): Form {
-  const argument = writeCall({
-    activity: `${service}.${name}`,
-    payload: input,
-    binding: '',
-    step: '',
-    metadata,
-    trace,
-  });
+  const isBinary = resultSize('json/protobuf', input.length) > payloadLimit;
+  const argument = writeCall(
+    {
+      activity: `${service}.${name}`,
+      payload: input,
+      binding: '',
+      step: '',
+      metadata,
+      trace,
+    },
+    isBinary,
+  );
   return {
     args: [argument],
     isSameAs: async (earlier) => earlier.length === 0 || haveSameInput(earlier.at(-1)!, argument, contract.input),

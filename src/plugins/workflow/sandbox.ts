@@ -3,6 +3,7 @@ import type { Payload } from '@temporalio/common';
 import * as common from '@temporalio/common';
 import * as temporal from '@temporalio/workflow';
 import { type Headers, log, workflowInfo, type WorkflowInterceptors } from '@temporalio/workflow';
+import { BAD_REFERENCE } from '../../envelope/call-writer.ts';
 import { TRACE_HEADER, traceOf } from '../../envelope/trace.ts';
 import { reportsEnd } from '../../temporal/report-end.ts';
 import type { RunModules } from '../../temporal/sdk-bundle.ts';
@@ -66,7 +67,7 @@ export function sandboxOf(catalog: Catalog, code: readonly PluginCode[], sdk: Sd
     const exportsOfRun = (): object => evaluate(code[type.plugin] as PluginCode, CONSOLE, sdk);
     const { adopted } = catalog.plugins[type.plugin]!;
     if (adopted) return adoptedRun(exportsOfRun() as AdoptedModules, adopted);
-    const contract = type.isDeclared ? contractedRun(type.output) : {};
+    const contract = type.isDeclared ? contractedRun(type.output) : failsOnBadReference();
     // The trace is read from the argument before the contract takes that away.
     const all = [passedTrace(), contract, FINAL_ERRORS, callKeys(), PREFIXED_NAMES, reportsEnd()];
     return {
@@ -90,6 +91,17 @@ function textOf(value: unknown): string {
   } catch {
     return String(value);
   }
+}
+
+/** The SDK would fail the run's first task for ever. */
+function failsOnBadReference(): WorkflowInterceptors {
+  let bad: Payload | undefined;
+  const takeOut = (_: unknown, args: Payload[]): void => {
+    bad = args.find(({ metadata }) => decoder.decode(metadata?.encoding) === BAD_REFERENCE);
+    if (bad) args.splice(0);
+  };
+  const fail = async (): Promise<unknown> => payloadConverter.fromPayload(bad!);
+  return { internals: [beforeStart(takeOut)], inbound: [{ execute: (input, next) => (bad ? fail() : next(input)) }] };
 }
 
 /** Hands the trace context that a run was started with to all that it starts. Headers take no part in a replay's checks. */
