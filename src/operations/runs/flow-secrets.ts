@@ -383,7 +383,7 @@ export class FlowSecrets {
       plan: withMaskedSchemas(plan),
       variables: Object.fromEntries(variables) as unknown,
       retry: retry && { ...retry, progress: undefined },
-      failed: failed && { ...failed, trail: failed.trail.map((record) => this.#maskRecord(record)) },
+      failed: failed && { ...failed, whole: undefined, trail: failed.trail.map((record) => this.#maskRecord(record)) },
     };
   }
 
