@@ -5,7 +5,7 @@ import { buildSync } from 'esbuild';
 import fc from 'fast-check';
 import protobuf from 'protobufjs';
 import { expect, test } from 'vitest';
-import { callPayload } from '../../src/envelope/call-writer.ts';
+import { binaryCallPayload, callPayload } from '../../src/envelope/call-writer.ts';
 import {
   callFromBinary,
   callFromJson,
@@ -102,4 +102,19 @@ test.for(['{"a":"é😀"}', Buffer.alloc(100_001, 'é😀?')])('a call has the s
   const sent = { activity: 'shop.Pay', payload, step: 'é', metadata: {} };
   const expected = `{"activity":"shop.Pay","payload":"${Buffer.from(payload).toString('base64')}","step":"é","metadata":{}}`;
   for (const write of [callPayload, inSandbox]) expect(Buffer.from(write(sent).data).toString()).toBe(expected);
+});
+
+test('a call that is written as binary reads as the same call in JSON does, and so does its result', () => {
+  const trace = { traceparent: `00-${'1'.repeat(32)}-${'2'.repeat(16)}-01` };
+  const call = {
+    activity: 'shop.Echo',
+    payload: '{"é":1}',
+    binding: 'order',
+    step: 'a[1]',
+    metadata: { k: 'v' },
+    trace,
+  };
+  const [binary, json] = [binaryCallPayload(call), callPayload(call)].map(readCall);
+  expect({ ...binary.call, payload: Buffer.from(binary.call.payload) }).toEqual(json.call);
+  expect(Buffer.from(readResult(writeResult(binary.encoding, Buffer.from('[1]')))).toString()).toBe('[1]');
 });

@@ -2,6 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Mailbox } from '../../../src/flows/events/mailbox.ts';
 import type { Offer, OfferOutcome } from '../../../src/flows/events/protocol.ts';
+import { Raw } from '../../../src/flows/json.ts';
 import { compileAll, routed } from '../support/compile.ts';
 
 const KEEP_MS = 1000;
@@ -103,4 +104,17 @@ test('the compiler compares the body of a send with the waits for its event', ()
   expect(check({ cents: 5, by: 'login.token' })).toEqual([expect.stringMatching(/by of the event paid is a secret/)]);
   expect(check({}, 'paid', { 'c.yaml': waiting({ type: 'object' }) })).toEqual([]);
   expect(check({}, 'payd')).toEqual(['the step tell will fail: no flow waits for the event payd. Did you mean paid?']);
+});
+
+test('a key keeps 64 MB of large bodies, and small ones beside them', async () => {
+  const mailbox = new Mailbox(
+    {},
+    () => Promise.resolve('gone'),
+    () => 0,
+  );
+  const large = new Raw(new Uint8Array(16 * 1024 * 1024));
+  const refusals = [];
+  for (const [id, value] of [large, large, large, large, large, {}].entries())
+    refusals.push((await mailbox.send({ id: String(id), digest: '', body: { value }, keepMs: KEEP_MS })).refusal?.code);
+  expect(refusals).toEqual([undefined, undefined, undefined, undefined, 'conflict', undefined]);
 });

@@ -43,7 +43,12 @@ export class Rounds {
   /** Starts the next round. */
   start(): Promise<Ending> {
     const variables = new Map([[this.#plan.trigger!, this.#event]]);
-    this.run = new Run(this.#environment);
+    // A round that has been terminated goes on in memory, and must call nothing.
+    const run: Run = new Run({
+      ...this.#environment,
+      call: (call, listener) => void (run === this.run && this.#environment.call(call, listener)),
+    });
+    this.run = run;
     this.#outcomes = undefined;
     if (this.#progress) return this.run.resume(this.#plan, variables, this.#progress);
     return new Promise((onEnd) => this.run.start(this.#plan, variables, onEnd));
