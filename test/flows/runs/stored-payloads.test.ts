@@ -94,6 +94,13 @@ describe.concurrent("a value over the namespace's limit", () => {
     expect((await site.post('child', { text })).text === JSON.stringify({ text: text + text })).toBe(true);
   });
 
+  test("is shown in a workflow's run, and beyond 2 MB only by its size", async () => {
+    const { id } = await client().workflows.start('Twice', { text: text + text });
+    expect(((await client().runs.result(id)) as Json).text).toHaveLength(4 * SIZE);
+    const { input, result }: Json = await client().runs.get(id);
+    expect([input.text.length, result]).toEqual([2 * SIZE, expect.stringMatching(/^\(2,400,\d+ bytes, too large/)]);
+  });
+
   test('goes through a hook', async () => {
     expect((await site.post('asking', { text })).text === JSON.stringify({ text })).toBe(true);
   });
