@@ -46,7 +46,7 @@ export class Rounds {
     // A round that has been terminated goes on in memory, and must call nothing.
     const run: Run = new Run({
       ...this.#environment,
-      call: (call, listener) => void (run === this.run && this.#environment.call(call, listener)),
+      call: (call, listener) => (run === this.run ? this.#environment.call(call, listener) : undefined),
     });
     this.run = run;
     this.#outcomes = undefined;
