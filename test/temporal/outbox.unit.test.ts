@@ -6,6 +6,8 @@ import { LargePayloads, type PayloadParts } from '../../src/temporal/payloads/la
 import { Outbox } from '../../src/temporal/payloads/outbox.ts';
 import { peersAmong, READS_STORE } from '../../src/temporal/payloads/peers.ts';
 import { bytesIn } from '../../src/temporal/payloads/sizes.ts';
+import { project } from '../support/project.ts';
+import { filesIn, idsIn } from '../support/store.ts';
 
 const BYTES = new Uint8Array(3_000_000);
 const RUN = { workflowId: 'run', workflowType: 'Run', taskQueue: 'shop', namespace: 'default' } as WorkflowInfo;
@@ -74,6 +76,19 @@ test('each call is sent in order or fails, no task is over a message, and a repl
   await fc.assert(property, { seed: 23, numRuns: 150 });
 });
 
+test('a task that has used its time on writes leaves the rest to the next', async () => {
+  const { dir } = project();
+  const parts = { service: 'shop', name: dir, files: filesIn(dir), limit: () => 10_000, laneOf: () => 'shop.lane.1' };
+  const large = new LargePayloads(parts as unknown as PayloadParts);
+  const commands = Array.from({ length: 20 }, (_, index) => ({
+    scheduleActivity: { seq: index + 1, taskQueue: 'shop', arguments: [{ data: BYTES.subarray(0, 20_000) }] },
+  }));
+  const outbox = new Outbox({ ...RUN, taskTimeoutMs: -1 }, async () => ({ successful: { commands } }), large);
+  const tasks = await tasksOf(outbox);
+  expect(tasks.map((task) => task.filter((each) => each.scheduleActivity).length)).toEqual([8, 8, 4]);
+  expect(idsIn(dir)).toHaveLength(20);
+});
+
 const poller = (identity: string, seconds = 1000, buildId = 'any') =>
   ({ identity, lastAccessTime: { seconds }, workerVersionCapabilities: { buildId } }) as never;
 const HOST = poller('shop-a-1', 1000, READS_STORE);
@@ -81,7 +96,8 @@ const HOST = poller('shop-a-1', 1000, READS_STORE);
 test.each([
   ['hosts', [HOST], [poller('shop-a-1')]],
   ['hosts', [HOST, poller('7@plain', 900)], []],
-  ['older-hosts', [HOST, poller('shop-b-2')], [poller('shop-b-2')]],
+  ['mixed', [HOST, poller('7@plain')], []],
+  ['mixed', [HOST, poller('shop-b-2')], [poller('shop-b-2')]],
   ['others', [HOST, poller('shop-b-2')], [poller('7@plain')]],
 ])('the peers are %s', (peers, ofActivities, ofWorkflows) => {
   expect(peersAmong('shop', ofActivities, ofWorkflows)).toBe(peers);

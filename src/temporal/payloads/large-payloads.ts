@@ -89,7 +89,7 @@ export class LargePayloads {
   /** Asked only when there is something to store. */
   peers(): Promise<Peers> {
     if (!this.#peers || Date.now() - this.#peers.at > PEERS_KEPT_MS)
-      this.#peers = { at: Date.now(), answer: this.#parts.askPeers().catch((): Peers => 'older-hosts') };
+      this.#peers = { at: Date.now(), answer: this.#parts.askPeers().catch((): Peers => 'mixed') };
     return this.#peers.answer;
   }
 

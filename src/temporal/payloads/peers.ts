@@ -8,11 +8,11 @@ export const READS_STORE = 'riser-store-1';
 
 /**
  * - `hosts`: only hosts that read the store.
- * - `older-hosts`: also hosts of an earlier release. One fails a workflow task that holds a reference, and another
- *   host then gets it.
- * - `others`: also workers that are not Riser's.
+ * - `mixed`: also plain workers of activities, or hosts of an earlier release. Such a host fails a workflow task that
+ *   holds a reference, and another then gets it.
+ * - `others`: also workers of workflows that are not Riser's.
  */
-export type Peers = 'hosts' | 'older-hosts' | 'others';
+export type Peers = 'hosts' | 'mixed' | 'others';
 
 /** Temporal lists a poller for minutes after it has gone, and a poll lasts up to a minute. */
 const GONE_AFTER_MS = 75_000;
@@ -28,5 +28,6 @@ export function peersAmong(service: string, activityPollers: Poller[], workflowP
   );
   const rest = all.filter((each) => !readers.has(each.identity) && latest - timeOf(each) < GONE_AFTER_MS);
   if (rest.length === 0) return 'hosts';
-  return rest.every(({ identity }) => identity?.startsWith(`${service}-`)) ? 'older-hosts' : 'others';
+  const isPlain = (each: Poller): boolean => !each.identity?.startsWith(`${service}-`);
+  return rest.some((each) => workflowPollers.includes(each) && isPlain(each)) ? 'others' : 'mixed';
 }
