@@ -208,7 +208,8 @@ export function installRuntime(log: Logger, service: string): void {
     if (meta?.sdkComponent === 'workflow')
       writeWorkflowLog(logOfService.get(meta.taskQueue) ?? log, level, message, meta);
     else if (meta?.ifaceName && !meta.error) noteMissingSink(log, `${String(meta.ifaceName)}.${String(meta.fnName)}`);
-    else if (level === 'ERROR') log.error({ err: meta?.error as unknown }, 'Temporal SDK: %s', message);
+    else if (level === 'ERROR')
+      log.error({ err: meta?.error as unknown }, 'Temporal SDK: %s%s', message, storeFaultIn(meta?.error));
     else if (level === 'WARN') log.debug({ err: meta?.error as unknown }, 'Temporal SDK: %s', message);
   };
   const logger: SdkLogger = {
@@ -229,6 +230,14 @@ export function installRuntime(log: Logger, service: string): void {
   } catch (error) {
     if ((error as Error).name !== 'IllegalStateError') throw error;
   }
+}
+
+/** The SDK's own message does not say that the store is why a run waits. */
+function storeFaultIn(error: unknown): string {
+  if (!(error instanceof Error)) return '';
+  return (error as NodeJS.ErrnoException).code === 'storage-unavailable'
+    ? `: ${error.message}`
+    : storeFaultIn(error.cause);
 }
 
 /** An adopted worker's workflows may call its sinks at every step. */

@@ -37,7 +37,7 @@ describe.each(['folder', 'bucket'])('a sweep of a %s', (kind) => {
       late: filesOf(-5000),
       sweep: (uses: FileUses, by = files, graceMs = NO_GRACE) => new Sweeper(store, by, uses, graceMs).sweep(),
       left: () => idsIn(folder),
-      async claims() {
+      claims: async () => {
         const tags = [];
         for await (const { tag } of files.claims.list()) tags.push(tag);
         return tags;

@@ -1,7 +1,10 @@
-// The real release starts work and is stopped. Today's host then starts on its Temporal, state folder and contracts/.
-import { readdirSync } from 'node:fs';
+// The real release starts work and is stopped. Today's host then starts on its Temporal, state folder and contracts/,
+// with a bucket as its store. stored.test.ts has a host whose store is still the state folder.
+import { readdirSync, rmSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { releasedRiser } from '../../scripts/setup/release.js';
+import { type Json, riser } from '../support/riser.ts';
+import { S3Server } from '../support/store.ts';
 import { expectWednesdaysThe13th, Shop } from './shop.ts';
 
 const LARGE = 'a'.repeat(300_000);
@@ -12,7 +15,39 @@ const ORDERS = [
 ];
 const FEE = { headers: { 'idempotency-key': 'fee' } };
 
+const FILE = { type: 'object', required: ['id'], properties: { id: { type: 'string' } } };
+const CLAIM = {
+  triggers: {
+    t: {
+      route: {
+        method: 'POST',
+        path: 'claim',
+        body: { type: 'object', properties: { scan: FILE, tag: { type: 'string' }, text: { type: 'string' } } },
+      },
+    },
+  },
+  steps: {
+    told: { reply: { status: 202 }, after: ['t'] },
+    approval: {
+      after: ['told'],
+      form: {
+        title: "'Claim'",
+        schema: { type: 'object', properties: { verdict: { type: 'string' } } },
+        notify: { activity: 'Note', input: { tag: 't.body.tag', is: "'asked'", url: 'approval.url' } },
+      },
+    },
+    scan: { activity: 'Read', input: { file: 't.body.scan' }, after: ['approval'] },
+    noted: {
+      activity: 'Note',
+      input: { tag: 't.body.tag', is: "'read'", scan: 'scan.text', length: 'size(t.body.text)' },
+    },
+  },
+};
+
 const shop = new Shop();
+shop.write({ claim: CLAIM });
+let s3: S3Server;
+let store: string;
 const subscription = `${shop.service}/subscription`;
 const parked: Record<string, { runId: string; link: string }> = {};
 let feedbackLink: string;
@@ -21,6 +56,14 @@ let feeKey: string;
 async function park(id: string) {
   const { runId } = await shop.deliver(id, LARGE);
   parked[id] = { runId, link: (await shop.noted(id, 'asked')).url };
+}
+
+async function parkClaim(tag: string) {
+  const body = new FormData();
+  for (const [name, value] of Object.entries({ tag, text: LARGE, scan: new Blob([`scan of ${tag}`]) }))
+    body.set(name, value);
+  expect((await shop.call('claim', { method: 'POST', body })).status).toBe(202);
+  await shop.noted(tag, 'asked');
 }
 
 async function fireFirstOrder() {
@@ -48,11 +91,13 @@ async function charge() {
 }
 
 beforeAll(async () => {
+  const starting = S3Server.start();
   const release = await shop.start({ bin: releasedRiser(), env: { HOST_NAME: 'release' } });
-  await shop.order('activate', 'order', 'orders', 'stock', 'calendar', 'feedback');
+  await shop.order('activate', 'order', 'orders', 'stock', 'calendar', 'feedback', 'claim');
   feedbackLink = (await shop.flow('feedback')).triggers[0].url;
   await Promise.all([
     ...['kept', 'refused', 'shipped'].map(park),
+    ...['left', 'moved'].map(parkClaim),
     fireFirstOrder(),
     pauseSchedules(),
     charge(),
@@ -60,14 +105,16 @@ beforeAll(async () => {
     shop.gathered('stock', 1),
   ]);
   expect(await release.stop()).toBe(0);
-  expect(readdirSync(shop.project.path('.riser/uploads')), 'the large events').toHaveLength(3);
+  expect(readdirSync(shop.project.path('.riser/uploads')), 'the large events and the scans').toHaveLength(7);
 
   // These come while no host runs. The first has the cursor of an item that has fired.
   shop.list([...ORDERS, { id: 'level', at: 2 }, { id: 'between', at: 3 }]);
   shop.project.write({ 'stock.json': ['bolt', 'nut'] });
-  await shop.start({ args: ['--strict'], env: { HOST_NAME: 'today' } });
+  s3 = await starting;
+  ({ store } = s3.newStore());
+  await shop.start({ args: ['--strict', '--store', store], env: { ...s3.env, HOST_NAME: 'today' } });
 });
-afterAll(() => shop.close());
+afterAll(() => shop.close().finally(() => s3.close()));
 
 describe.concurrent('a parked flow', () => {
   async function decide(id: string, verdict: string) {
@@ -94,6 +141,21 @@ describe.concurrent('a parked flow', () => {
   test('keeps the rule of its plan: a step runs after one that is skipped', async () => {
     expect(await decide('kept', 'keep')).toEqual({ status: 'COMPLETED', steps: [...BEFORE, 'closed today'] });
   });
+});
+
+test('an upload, a large value and the audit are read in the state folder, and then in the bucket', async () => {
+  async function goOn(tag: string) {
+    expect(await shop.answer((await shop.noted(tag, 'asked')).url, { verdict: 'pay' })).toBeLessThan(400);
+    expect(await shop.noted(tag, 'read')).toMatchObject({ host: 'today', scan: `scan of ${tag}`, length: 300_000 });
+    const { records } = await shop.ask('GET', 'audit?action=schedule');
+    const actions = records.map(({ action, outcome }: Json) => `${action} ${outcome}`);
+    expect(actions).toEqual(['delete', 'pause', 'pause', 'create'].map((verb) => `schedule.${verb} succeeded`));
+  }
+  await goOn('left');
+  const copied = await riser(['store', 'copy', store], { cwd: shop.project.dir, env: s3.env });
+  expect(copied.status, copied.stderr).toBe(0);
+  for (const folder of ['uploads', 'audit']) rmSync(shop.project.path('.riser', folder), { recursive: true });
+  await goOn('moved');
 });
 
 test('an open plugin workflow goes on, and its keys keep their form', async () => {
