@@ -27,6 +27,7 @@ import type { Goal, Row } from './row.ts';
 import { saveRow } from './save.ts';
 import { HOST_CPU, standInRow } from './stand-in.ts';
 import { manyPluginsRow, onePluginRow } from './start.ts';
+import { largeFileRow, largeValueRow } from './store.ts';
 import { tracingRow } from './tracing.ts';
 import { idleSocketsRow, socketRow, webhookRow } from './triggers.ts';
 import { WAIT_ROWS } from './waits.ts';
@@ -127,6 +128,9 @@ export function allRows(dataDir?: string): Row[] {
     subFlowRow,
     wakeUpRow,
     retryRow,
+    largeValueRow(1),
+    largeValueRow(10),
+    largeFileRow,
     webhookRow,
     socketRow,
     idleSocketsRow,
