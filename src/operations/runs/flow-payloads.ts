@@ -1,12 +1,14 @@
 // Reads the payloads of a flow's run for a listing. What is too large for the main thread stays `Raw`.
 import type { Payload } from '@temporalio/common';
-import { mapMembers } from '../../common/json.ts';
+import { isObject, mapMembers } from '../../common/json.ts';
+import { MASK } from '../../common/masking.ts';
 import { readCall, readResult } from '../../envelope/payloads.ts';
 import { Raw } from '../../flows/json.ts';
 import { messageIn } from '../../flows/runs/large-values.ts';
 import { hasSpans } from '../../flows/runs/recorded/protocol.ts';
 import { jsonIn, MAX_SHOWN_BYTES, tooLargeToShow } from '../../host/shown-payloads.ts';
 import type { Role } from '../../schema/contract.ts';
+import { isStoredId } from '../../schema/upload.ts';
 import type { Attributes } from '../../temporal/history.ts';
 
 /** The payload must have been opened. */
@@ -24,6 +26,15 @@ export function holdsRaw(value: unknown): boolean {
 /** A copy in which each `Raw` has given way to its size. */
 export function withoutRaw(value: unknown): unknown {
   return value instanceof Raw ? tooLargeToShow(value.size) : mapMembers(value, withoutRaw);
+}
+
+/** A copy without the ids of `ReleasedRef`s, by which their values could be fetched as files, with nothing masked. */
+export function withoutReleasedIds(value: unknown): unknown {
+  if (!isObject(value)) return mapMembers(value, withoutReleasedIds);
+  const key = ['stored', 'pieces'].find((name) =>
+    [value[name]].flat().some((id) => typeof id === 'string' && isStoredId(id)),
+  );
+  return mapMembers(key ? { ...value, [key]: MASK } : value, withoutReleasedIds);
 }
 
 /** The id of a step's call ends with its label, then in a retry with the round, and then for an undo with `undo`. */

@@ -36,9 +36,9 @@ import { modelOf } from '../../schema/model/model.ts';
 import { replaceAt, SECRET_FIELDS, secretFieldsIn, stringsAt, stringsIn } from '../../schema/secret-fields.ts';
 import { maskAt, maskSchema, maskValue, mayHaveSecrets, secretStrings } from '../../schema/secrets.ts';
 import type { Settings } from '../../settings/settings.ts';
-import { isStoredId } from '../../store/paths.ts';
+import { isStoredId } from '../../schema/upload.ts';
 import { type Attributes, type HistoryEvent, readEvent } from '../../temporal/history.ts';
-import { flowValueOf, holdsRaw, labelInId, withoutRaw } from './flow-payloads.ts';
+import { flowValueOf, holdsRaw, labelInId, withoutRaw, withoutReleasedIds } from './flow-payloads.ts';
 import { eventSchemasOf, flowCallsIn, formsIn, stepOf, targetsIn, withMaskedSchemas } from './plan-schemas.ts';
 import { type SecretRead, secretReads } from './secret-reads.ts';
 
@@ -162,7 +162,8 @@ export class FlowSecrets {
   /** A copy of any value without the secrets that have been found, or a text in its place if some cannot be. */
   hide<Value>(value: Value): Value {
     if (this.#withheld) return value === undefined ? value : (this.#withheld as Value);
-    return (this.#masker ??= new TextMasker(this.#formsToHide())).maskIn(withoutRaw(value)) as Value;
+    const shown = this.hasAny ? withoutReleasedIds(withoutRaw(value)) : withoutRaw(value);
+    return (this.#masker ??= new TextMasker(this.#formsToHide())).maskIn(shown) as Value;
   }
 
   hideInResult(result: unknown): unknown {
