@@ -165,6 +165,8 @@ function clientFor(env: Environment): S3 {
     responseChecksumValidation: 'WHEN_REQUIRED',
     requestHandler: CONNECTIONS,
   };
+  // The client is pinned to a version that supports Node 20, and would warn in the midst of the log that later ones do not.
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
   return new (require('@aws-sdk/client-s3') as typeof import('@aws-sdk/client-s3')).S3(config);
 }
 
