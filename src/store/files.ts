@@ -7,13 +7,13 @@ import type { Settings } from '../settings/settings.ts';
 import type { Exceeded } from '../telemetry/metrics.ts';
 import { BRIEF, Claims, type Holder, MANY, tagOf } from './claims.ts';
 import { mayNameFiles, search, SLICE_BYTES } from './file-ids.ts';
-import { fileKeyOf, isStoredId } from './paths.ts';
+import { isStoredId } from '../schema/upload.ts';
+import { fileKeyOf } from './paths.ts';
 import type { SealedStore } from './sealed.ts';
 import { type Allowance, StoreSpace } from './space.ts';
 import { type ByteRange, chunksOf, type Content, type OpenObject, readObject, type Store } from './store.ts';
 
 export type { Holder } from './claims.ts';
-export { fileIdsIn } from './file-ids.ts';
 
 const NO_SPACE: readonly unknown[] = ['ENOSPC', 'EDQUOT'];
 const LONGEST_SWEEP_INTERVAL_MS = 3_600_000;

@@ -1,7 +1,4 @@
 import { join } from 'node:path';
-import { isStoredId } from '../schema/upload.ts';
-
-export { isStoredId };
 
 /** The store's folder of files and large values. */
 export const FILES = 'uploads';

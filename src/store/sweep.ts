@@ -9,7 +9,8 @@ import { remember } from '../common/memo.ts';
 import { BRIEF, type Claim, type Holder, MANY } from './claims.ts';
 import { expiryOf } from './file-ids.ts';
 import type { FileStore } from './files.ts';
-import { FILES, fileKeyOf, isStoredId } from './paths.ts';
+import { isStoredId } from '../schema/upload.ts';
+import { FILES, fileKeyOf } from './paths.ts';
 import type { SealedStore } from './sealed.ts';
 import { type KeyRange, readObject } from './store.ts';
 

@@ -66,7 +66,7 @@ export function activityQueuesOf(service: string): string[] {
   return [service, ...Array.from({ length: MAX_LANES }, (_, position) => laneQueueOf(service, position))];
 }
 
-/** On a flow's call whose input is in the state folder, which has another type. Its metadata holds the `activity`. */
+/** On a flow's call whose input reads what an earlier release has stored, which has another type. Its metadata holds the `activity`. */
 export const RELAY_HEADER = 'riser-relay';
 
 /** The queue of the workflows that keep a service's limits. */

@@ -7,7 +7,8 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { testProgram } from '../../scripts/setup/test-programs.js';
 import { freePort } from '../../src/cli/local-temporal/dev-server.ts';
-import { fileIdsIn, FileStore } from '../../src/store/files.ts';
+import { fileIdsIn } from '../../src/store/file-ids.ts';
+import { FileStore } from '../../src/store/files.ts';
 import { openStore } from '../../src/store/open.ts';
 import { Exceeded } from '../../src/telemetry/metrics.ts';
 

@@ -3,9 +3,8 @@ import { hash } from 'node:crypto';
 import { refuse } from '../../common/failure.ts';
 import { helperFor, poolForBytes } from '../../common/helper-threads.ts';
 import { canonical, isObject } from '../../common/json.ts';
-import { bytesOf, jsonOf, unwrap } from '../json.ts';
+import { bytesOf, jsonOf, LARGE_BYTES, unwrap } from '../json.ts';
 import { InputDecoder } from '../public/decoder.ts';
-import { LARGE_BYTES } from '../runs/large-values.ts';
 import { asId } from '../triggers/event-schema.ts';
 import type { EventRequest } from './events.ts';
 

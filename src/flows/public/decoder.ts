@@ -13,8 +13,8 @@ import { modelOf } from '../../schema/model/model.ts';
 import type { SchemaNode } from '../../schema/model/node.ts';
 import { patternCostOf } from '../../schema/strings.ts';
 import type { Store } from '../../store/store.ts';
-import { bytesOf, jsonOf, parseValue, Raw, textOf } from '../json.ts';
-import { heldAs, LARGE_BYTES } from '../runs/large-values.ts';
+import { bytesOf, jsonOf, LARGE_BYTES, parseValue, Raw, textOf } from '../json.ts';
+import { heldAs } from '../runs/large-values.ts';
 import { UncheckedBody } from '../runs/unrecorded/unchecked-body.ts';
 import { asUtf8, formFields, unlabelledFields } from './charsets.ts';
 import {

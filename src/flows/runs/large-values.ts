@@ -4,7 +4,8 @@
 import type { Payload } from '@temporalio/common';
 import { helperFor, type HelperPool, poolForBytes } from '../../common/helper-threads.ts';
 import type { Settings } from '../../settings/settings.ts';
-import { fileIdsIn, type FileStore } from '../../store/files.ts';
+import { fileIdsIn } from '../../store/file-ids.ts';
+import { type FileStore } from '../../store/files.ts';
 import { storeAccessOf } from '../../store/open.ts';
 import type { Metadata, ValueRef } from '../interpreter/value-refs.ts';
 import { jsonAround, partsOf } from '../json-parts.ts';
@@ -12,8 +13,6 @@ import { asText, bytesOf, jsonOf, LARGE_BYTES, parseValue, Raw } from '../json.t
 import type { Target } from '../plan.ts';
 import type * as Thread from './large-values-thread.ts';
 import { fromPayload, hasSpans } from './recorded/protocol.ts';
-
-export { LARGE_BYTES };
 
 /** A caller can write any number of ids into an event. The sweeper finds the rest in the run's history. */
 const MAX_CLAIMS = 20;

@@ -18,7 +18,8 @@ import { MAX_PAYLOAD_BYTES } from '../../common/limits.ts';
 import { badReference } from '../../envelope/references.ts';
 import { bucketOf } from '../../settings/store.ts';
 import type { FileStore, Holder } from '../../store/files.ts';
-import { fileKeyOf, isStoredId } from '../../store/paths.ts';
+import { isStoredId } from '../../schema/upload.ts';
+import { fileKeyOf } from '../../store/paths.ts';
 
 const require = createRequire(import.meta.url);
 const sdk = require('@temporalio/common') as typeof import('@temporalio/common');

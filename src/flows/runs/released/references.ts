@@ -6,7 +6,8 @@
  */
 import { lazy } from '../../../common/memo.ts';
 import { openStore, type StoreAccess } from '../../../store/open.ts';
-import { fileKeyOf, isStoredId } from '../../../store/paths.ts';
+import { isStoredId } from '../../../schema/upload.ts';
+import { fileKeyOf } from '../../../store/paths.ts';
 import { readObject, type Store } from '../../../store/store.ts';
 import { itemsOf, type ReleasedRef, type ValueRef } from '../../interpreter/value-refs.ts';
 import { parseValue, Raw } from '../../json.ts';

@@ -1,7 +1,7 @@
 // Works out a retry's progress in a helper thread, since it goes through every value of the failed run.
 import type { RunRetry } from '../../../resources/runs.ts';
 import type { Contract, Schema } from '../../../schema/contract.ts';
-import { fileIdsIn } from '../../../store/files.ts';
+import { fileIdsIn } from '../../../store/file-ids.ts';
 import { type Outcome, outcomeOf } from '../../interpreter/outcomes.ts';
 import { NO_PROGRESS, type Progress } from '../../interpreter/resumption.ts';
 import type { StepRecord } from '../../interpreter/scope.ts';

@@ -25,11 +25,11 @@ import { type Ending, type MakeRun, Run } from '../../interpreter/run.ts';
 import type { StepRecord } from '../../interpreter/scope.ts';
 import { AttemptEnds } from '../../interpreter/undoing.ts';
 import { DeferredValue, packedRefOf, refOf, valueIn, type ValueRef } from '../../interpreter/value-refs.ts';
-import { Raw } from '../../json.ts';
+import { LARGE_BYTES, Raw } from '../../json.ts';
 import { isLocalActivity, type Plan, type Tree, type Value } from '../../plan.ts';
 import { decodeInput } from '../flow-input.ts';
 import type { Caller, RunHandle, Watcher } from '../handle.ts';
-import { inputFor, isLarge, itemsIn, LARGE_BYTES, sizeOf, valueOf } from '../large-values.ts';
+import { inputFor, isLarge, itemsIn, sizeOf, valueOf } from '../large-values.ts';
 import {
   type CallArgument,
   fromPayload,

@@ -2,7 +2,7 @@ import { hash } from 'node:crypto';
 import type { ServerResponse } from 'node:http';
 import { isObject } from '../../../common/json.ts';
 import type { Upload } from '../../../plugins/author/uploads.ts';
-import { isStoredId } from '../../../store/paths.ts';
+import { isStoredId } from '../../../schema/upload.ts';
 import type { FormText } from '../../interpreter/environment.ts';
 import { textOf } from '../../json.ts';
 import { type Answer, OWN_FIELDS } from './answer.ts';

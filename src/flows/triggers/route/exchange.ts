@@ -5,12 +5,11 @@ import { sendBody } from '../../../host/http/body.ts';
 import { sendFile } from '../../../host/http/files.ts';
 import { isJsonType, type Reply, type ReplyHead } from '../../interpreter/environment.ts';
 import type { Ending } from '../../interpreter/run.ts';
-import { asString, bytesOf, jsonOf } from '../../json.ts';
+import { asString, bytesOf, jsonOf, LARGE_BYTES } from '../../json.ts';
 import { codeOf, expressionsIn, type Plan, repliesIn, type StreamKind, valuesIn } from '../../plan.ts';
 import { fileFailure, type FileParts, isUploadBody, replyFileOf } from '../../public/reply-files.ts';
 import { notStarted, refuse } from '../../public/requests.ts';
 import type { Caller, RunHandle, Watcher } from '../../runs/handle.ts';
-import { LARGE_BYTES } from '../../runs/large-values.ts';
 import type { UncheckedBody } from '../../runs/unrecorded/unchecked-body.ts';
 
 const STREAM_TYPES = { sse: 'text/event-stream', ndjson: 'application/x-ndjson' };

@@ -4,12 +4,11 @@ import { NOTHING_HELD, type Release } from '../../../common/byte-budget.ts';
 import type { CallError, Failure } from '../../../common/failure.ts';
 import { NO_BODY } from '../../../host/http/body.ts';
 import type { Received, Reply } from '../../interpreter/environment.ts';
-import { asString, jsonOf, Raw } from '../../json.ts';
+import { asString, jsonOf, LARGE_BYTES, Raw } from '../../json.ts';
 import type { InputDecoder } from '../../public/decoder.ts';
 import { fileFailure, type FileParts, replyFileOf } from '../../public/reply-files.ts';
 import { forStrangers } from '../../public/requests.ts';
 import type { Caller, RunHandle } from '../../runs/handle.ts';
-import { LARGE_BYTES } from '../../runs/large-values.ts';
 import { MessageBudget } from './message-budget.ts';
 
 const CLOSE = {

@@ -5,7 +5,7 @@ import { helperFor, poolForBytes } from '../../../common/helper-threads.ts';
 import type { JsonObject } from '../../../common/json.ts';
 import { tokenCheck } from '../../../common/tokens.ts';
 import { headerFilter, withoutParameter } from '../../public/requests.ts';
-import { LARGE_BYTES } from '../../runs/large-values.ts';
+import { LARGE_BYTES } from '../../json.ts';
 import { runKeyOf } from '../trigger.ts';
 import { type ProviderName, PROVIDERS } from './providers.ts';
 import {
