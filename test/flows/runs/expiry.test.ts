@@ -7,6 +7,9 @@ import { idsIn } from '../../support/store.ts';
 import { workflowPlugin } from '../../workflows/support.ts';
 import { Site } from '../support/site.ts';
 
+// Each case waits for whole sweeps, so all wait together.
+vi.setConfig({ maxConcurrency: 20 });
+
 const FILE = { type: 'object', required: ['id'], properties: { id: { type: 'string' } } };
 const BODY = { type: 'object', properties: { file: FILE, tag: { type: 'string' }, text: { type: 'string' } } };
 
