@@ -217,7 +217,10 @@ export class Host {
   /** A bucket's client takes a while to load, so the store is first tried once the host is ready, or is late. */
   async #watchStore(): Promise<void> {
     await this.#started.catch(() => {});
-    await within(READY_WITHIN_MS, this.ready.catch(() => {}));
+    await within(
+      READY_WITHIN_MS,
+      this.ready.catch(() => {}),
+    );
     setImmediate(() => void this.#storeHealth.watch(this.#parts.lifeCycle.stopping));
   }
 
