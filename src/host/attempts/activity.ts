@@ -13,7 +13,7 @@ import type { Admission } from './admission.ts';
 import { WANTS_REPORTS } from './attempt-end.ts';
 import { serveTask, type TaskCall, type TaskParts } from './attempt.ts';
 import { CallKeys } from './call-keys.ts';
-import { answerFor, retrieveArguments, tooLarge } from './stored-payloads.ts';
+import { retrieveArguments, TaskAnswer, tooLarge } from './stored-payloads.ts';
 
 const PRIVATE: Failure = {
   code: 'forbidden',
@@ -79,23 +79,8 @@ async function serve(parts: ActivityParts, keys: CallKeys, task: Task, args: Pay
   const isAdopted = adopted?.activity.contract.calling && !isEnvelope(args[0]);
   const argument = isAdopted ? undefined : readArgument(args);
   const encoding = argument && !('code' in argument) ? argument.encoding : 'json/plain';
-  const resultOf = (output: Uint8Array): Payload =>
-    isAdopted ? payloadFromText(output) : writeResult(encoding, output);
-
-  let answer: Payload | undefined;
-  const keepLarge: TaskCall['keepLarge'] = async (output, deadline) => {
-    const result = resultOf(output);
-    const given = await answerFor(
-      server,
-      task,
-      result,
-      isAdopted ? (result.data?.length ?? 0) : output.length,
-      deadline,
-    );
-    if ('code' in given) return given;
-    answer = given;
-    return output;
-  };
+  const answer = new TaskAnswer(server, task, isAdopted ? payloadFromText : (output) => writeResult(encoding, output));
+  const { keepLarge } = answer;
 
   const output = await serveTask(
     parts,
@@ -133,7 +118,7 @@ async function serve(parts: ActivityParts, keys: CallKeys, task: Task, args: Pay
       };
     },
   );
-  return answer ?? resultOf(output);
+  return answer.for(output);
 }
 
 /** The thread gets the payloads as they came. As on a plain worker, an activity named `default` takes every unknown type. */

@@ -1,6 +1,6 @@
 // The input of a task that came as a reference, and the output that has to go back as one.
 import type { Payload } from '@temporalio/common';
-import type { Failure } from '../../common/failure.ts';
+import type { Failure, Outcome } from '../../common/failure.ts';
 import { formatBytes } from '../../common/quantities.ts';
 import { within } from '../../common/timers.ts';
 import { isBadReference, sizeBehind } from '../../envelope/references.ts';
@@ -63,11 +63,40 @@ export function isLargeOutput({ payloadLimit }: TemporalServer, length: number):
   return length >= Math.min(EARLY_BYTES, payloadLimit) / 2;
 }
 
+/** Turns the output of one task into what its caller is given. */
+export class TaskAnswer {
+  readonly #server: TemporalServer;
+  readonly #task: Task;
+  readonly #resultOf: (output: Uint8Array) => Payload;
+  #kept: Payload | undefined;
+
+  constructor(server: TemporalServer, task: Task, resultOf: (output: Uint8Array) => Payload) {
+    this.#server = server;
+    this.#task = task;
+    this.#resultOf = resultOf;
+  }
+
+  /** As `TaskCall.keepLarge`. */
+  readonly keepLarge = async (output: Uint8Array, deadline: number): Promise<Outcome> => {
+    const result = this.#resultOf(output);
+    // An adopted worker's output is its payload as text, which is the longer of the two.
+    const length = Math.min(output.length, result.data?.length ?? 0);
+    const given = await answerFor(this.#server, this.#task, result, length, deadline);
+    if ('code' in given) return given;
+    this.#kept = given;
+    return output;
+  };
+
+  for(output: Uint8Array): Payload {
+    return this.#kept ?? this.#resultOf(output);
+  }
+}
+
 /**
  * What the task's caller is given for a result: the result, a reference to it, or a failure. Left to the server, one that
  * is too large would look like a time-out, and the handler would run again.
  */
-export async function answerFor(
+async function answerFor(
   server: TemporalServer,
   { info, headers }: Task,
   result: Payload,

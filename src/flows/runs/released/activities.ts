@@ -1,9 +1,8 @@
 // What a run that holds a `ReleasedRef` asks of a host. Each gives its value back whole.
 import { Context } from '@temporalio/activity';
-import type { Payload } from '@temporalio/common';
 import { lazy } from '../../../common/memo.ts';
-import { serveTask, type TaskCall, type TaskParts } from '../../../host/attempts/attempt.ts';
-import { answerFor } from '../../../host/attempts/stored-payloads.ts';
+import { serveTask, type TaskParts } from '../../../host/attempts/attempt.ts';
+import { TaskAnswer } from '../../../host/attempts/stored-payloads.ts';
 import type { HostContext } from '../../../host/running-plugin.ts';
 import { type TaskHandler, taskOf } from '../../../temporal/tasks.ts';
 import { Raw } from '../../json.ts';
@@ -31,14 +30,7 @@ export function releasedActivities(parts: Parts): Record<string, Activity> {
 export function relayHandler(parts: Parts): TaskHandler {
   return async (task, [payload]) => {
     const argument = lazy(() => fromPayload<CallArgument>(payload!));
-    const resultOf = (output: Uint8Array): Payload => toPayload({ value: new Raw(output) });
-    let answer: Payload | undefined;
-    const keepLarge: TaskCall['keepLarge'] = async (output, deadline) => {
-      const given = await answerFor(parts.server, task, resultOf(output), output.length, deadline);
-      if ('code' in given) return given;
-      answer = given;
-      return output;
-    };
+    const answer = new TaskAnswer(parts.server, task, (output) => toPayload({ value: new Raw(output) }));
     const output = await serveTask(
       parts,
       task,
@@ -51,9 +43,9 @@ export function relayHandler(parts: Parts): TaskHandler {
         if ('code' in served) return served;
         const key = `${task.info.workflowExecution?.workflowId}/${task.info.activityId}`;
         const origin = { key, binding: flow, step: label, metadata, trace };
-        return { served, input: json, origin, isReported: hasUndo === true, keepLarge };
+        return { served, input: json, origin, isReported: hasUndo === true, keepLarge: answer.keepLarge };
       },
     );
-    return answer ?? resultOf(output);
+    return answer.for(output);
   };
 }
