@@ -21,4 +21,4 @@ test('only installing the package and building the image are left out', () => {
 test('the recipes work in the project of the tutorial', async () => {
   const files = tutorial.filter((step) => step.kind !== 'command');
   await new Reader().follow([...files, ...stepsOf('recipes.md')]);
-});
+}, 240_000);

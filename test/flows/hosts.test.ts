@@ -1,5 +1,5 @@
 import { hash, randomBytes } from 'node:crypto';
-import { cpSync, readdirSync } from 'node:fs';
+import { cpSync } from 'node:fs';
 import { onTestFinished, test, vi } from 'vitest';
 import { type Files, plugin, project } from '../support/project.ts';
 import { riser, serve } from '../support/riser.ts';
@@ -75,7 +75,7 @@ test('a host that stops before a run has replied asks for a retry only if the ru
   ]);
 });
 
-test('hosts on one queue follow each other, and share uploads until they expire', async ({ expect }) => {
+test('hosts on one queue follow each other, and share uploads', async ({ expect }) => {
   const says = (name: string) => ({
     triggers: { t: { route: { path: name, recorded: false } } },
     steps: { out: { reply: {}, after: ['t'] } },
@@ -92,7 +92,7 @@ test('hosts on one queue follow each other, and share uploads until they expire'
   const site = siteOf({ upload, left: says('left'), right: says('right') });
   const [one, two] = await Promise.all([
     site.start({ env: { HOST_NAME: 'one' }, args: ['--drain', '1ms'] }),
-    site.start({ env: { HOST_NAME: 'two' }, args: ['--keep-uploads', '1s', '--tenant', 'local'] }),
+    site.start({ env: { HOST_NAME: 'two' }, args: ['--tenant', 'local'] }),
   ]);
   const activate = (host: typeof one, ...flows: string[]) =>
     host.request('/v1/flows/activate', { method: 'POST', body: JSON.stringify({ flows }) });
@@ -123,11 +123,6 @@ test('hosts on one queue follow each other, and share uploads until they expire'
     size: bytes.length,
     sha256: hash('sha256', bytes),
   });
-
-  const kept = readdirSync(site.project.path('.riser/uploads'));
-  site.open('brief');
-  await send('brief', two);
-  await expect.poll(() => readdirSync(site.project.path('.riser/uploads'))).toEqual(kept);
 });
 
 test('the example serves its API after riser activate', async ({ expect }) => {

@@ -73,10 +73,10 @@ test('a poll starts a new history when its own grows, and keeps its position', a
 });
 
 test('a delivery gets a 5xx when its run cannot be started', async () => {
-  // A large event goes through the state folder, where this puts a file in the way.
+  // An event that Temporal would refuse goes through the store, where this puts a file in the way.
   site.project.remove('.riser');
   site.project.write({ '.riser': '' });
-  const body = JSON.stringify({ sender: { login: 'late' }, padding: 'x'.repeat(300_000) });
+  const body = JSON.stringify({ sender: { login: 'late' }, padding: 'x'.repeat(2_200_000) });
   const deliver = () => site.post('github', body, { headers: fromGitHub('example', '2', body) });
   expect((await deliver()).status).toBe(503);
   site.project.remove('.riser');

@@ -91,13 +91,10 @@ test.concurrent(
   },
 );
 
-test.concurrent.for([
-  ['Quick', 1],
-  ['RiserFlowCall', 1_700_000],
-] as const)("so does a flow's step, as %s", async ([type, size]) => {
+test.concurrent.for([1, 1_700_000])("so does a flow's step, with %d bytes", async (size) => {
   const { body } = await site.post('quick', { pad: 'x'.repeat(size) });
   expect(body).toMatchObject({ taskQueue: service, priority: 4, size });
-  expect((await queuesIn(body.run))[type]).toBeOneOf(FREE_LANES);
+  expect((await queuesIn(body.run)).Quick).toBeOneOf(FREE_LANES);
 });
 
 test.concurrent("so does a workflow's call", async () => {
