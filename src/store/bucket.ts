@@ -4,6 +4,7 @@ import type { GetObjectCommandOutput, S3, S3ClientConfig, S3ServiceException } f
 import { lazy } from '../common/memo.ts';
 import type { Environment } from '../settings/platform.ts';
 import type { BucketAddress } from '../settings/store.ts';
+import { Liveness } from './liveness.ts';
 import {
   type ByteRange,
   type Content,
@@ -29,6 +30,9 @@ const CONNECTIONS = {
   httpsAgent: { maxSockets: Infinity },
 };
 
+/** There is no such object. */
+const PROBED_KEY = 'hosts/probe';
+
 /** The objects below a prefix of an S3 bucket. AWS's client loads at the first request. */
 export class BucketStore implements Store {
   readonly name: string;
@@ -40,11 +44,11 @@ export class BucketStore implements Store {
     this.name = name;
     this.#bucket = bucket;
     this.#prefix = prefix;
-    this.#client = lazy(() => clientFor(env));
+    this.#client = lazy(() => guarded(clientFor(env), this.#at(PROBED_KEY)));
   }
 
   write(key: string, content: Content): Promise<void> {
-    return writeTo(this, content, (source) => {
+    return writeTo(this, content, async (source) => {
       const { Upload } = require('@aws-sdk/lib-storage') as typeof import('@aws-sdk/lib-storage');
       const Body = source instanceof Uint8Array ? source : Readable.from(source, { objectMode: false });
       return new Upload({ client: this.#client(), params: { ...this.#at(key), Body }, ...PARTS }).done();
@@ -139,8 +143,12 @@ export class BucketStore implements Store {
     return { Bucket: this.#bucket, Key: this.#prefix + key };
   }
 
-  #ask<Result>(attempt: 'read' | 'written', request: (client: S3) => Promise<Result>): Promise<Result> {
-    return request(this.#client()).catch((error: unknown) => Promise.reject(storeFault(this, attempt, error)));
+  async #ask<Result>(attempt: 'read' | 'written', request: (client: S3) => Promise<Result>): Promise<Result> {
+    try {
+      return await request(this.#client());
+    } catch (error) {
+      throw storeFault(this, attempt, error);
+    }
   }
 }
 
@@ -148,6 +156,8 @@ export class BucketStore implements Store {
 function clientFor(env: Environment): S3 {
   const { AWS_ACCESS_KEY_ID: accessKeyId, AWS_SECRET_ACCESS_KEY: secretAccessKey } = env;
   const endpoint = env.AWS_ENDPOINT_URL_S3 || env.AWS_ENDPOINT_URL || undefined;
+  if (endpoint && !/^https?:\/\//i.test(endpoint))
+    throw new Error('AWS_ENDPOINT_URL must begin with http:// or https://');
   const config: S3ClientConfig = {
     endpoint,
     // Few servers but AWS's have a host name for each bucket.
@@ -168,6 +178,16 @@ function clientFor(env: Environment): S3 {
   // The client is pinned to a version that supports Node 20, and would warn in the midst of the log that later ones do not.
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
   return new (require('@aws-sdk/client-s3') as typeof import('@aws-sdk/client-s3')).S3(config);
+}
+
+function guarded(client: S3, probed: { Bucket: string; Key: string }): S3 {
+  const liveness = new Liveness((abortSignal) => client.headObject(probed, { abortSignal }));
+  // At this step a request is seen once, with all its retries.
+  client.middlewareStack.add(
+    (next) => (request) => (request.input === probed ? next(request) : liveness.guard(() => next(request))),
+    { step: 'initialize', priority: 'high' },
+  );
+  return client;
 }
 
 function statusOf(error: unknown): number | undefined {

@@ -138,6 +138,17 @@ test('a bucket takes an object in parts, names itself while it is down, and goes
   expect(Buffer.concat(await content.toArray()).equals(bytes)).toBe(true);
 });
 
+test('a bucket whose server hangs is given up, and used again when it answers', async () => {
+  const { store } = open('bucket');
+  await store.write('a/x', Buffer.from('one'));
+  s3.signal('SIGSTOP');
+  const silence = `the store ${store.name} cannot be read (its server does not answer)`;
+  await expect(store.open('a/x')).rejects.toThrow(silence);
+  await expect(store.stat('a/x')).rejects.toThrow(silence);
+  s3.signal('SIGCONT');
+  await expect.poll(async () => String(await readObject(store, 'a/x'))).toBe('one');
+});
+
 test('a store is a folder or a bucket', () => {
   expect(['s3://b', 'S3://b/', 's3://b//a/c/'].map(resolveStore)).toEqual(['s3://b', 's3://b', 's3://b/a/c']);
   for (const other of ['https://b.example.com/a', 's3:/b', 's3://', 's3://id:secret@b/a', 's3://b/../c'])

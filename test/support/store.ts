@@ -62,6 +62,11 @@ export class S3Server {
     }
   }
 
+  /** It keeps its connections, and answers nothing until `SIGCONT`. */
+  signal(signal: 'SIGSTOP' | 'SIGCONT') {
+    this.#process!.kill(signal);
+  }
+
   async stop() {
     if (this.#process?.kill('SIGKILL')) await once(this.#process, 'exit');
   }
