@@ -1,7 +1,9 @@
 // The local files that commands send with an input, and save from an output.
-import { createWriteStream, existsSync, statSync } from 'node:fs';
+import { once } from 'node:events';
+import { createWriteStream, existsSync, rmSync, statSync } from 'node:fs';
 import { mkdir, open, rename, rm } from 'node:fs/promises';
 import { basename, dirname, extname, join } from 'node:path';
+import type { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { type Command, InvalidArgumentError } from 'commander';
 import type { HostClient } from '../client/client.ts';
@@ -48,6 +50,8 @@ const TYPES: Readonly<Record<string, string>> = {
 /** With a number added, it is within the 255 bytes that file systems allow. */
 const MAX_NAME_LENGTH = 60;
 
+const INTERRUPTS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
+
 export function withFileOption(command: Command, example = 'photo'): Command {
   const help = `upload a file, and give it as a field of the input, such as ${example}=cat.png; may be repeated`;
   return command.option('--file <field=path>', help, (text, earlier?: GivenFile[]) => [
@@ -76,6 +80,7 @@ export async function uploadFile(
   { name = path === '-' ? '' : basename(path), type = TYPES[extname(name).toLowerCase()] }: Partial<Upload> = {},
 ): Promise<Upload> {
   if (path === '-') return client.files.upload(process.stdin, { name, type });
+  if (!existsSync(path)) throw new Error(`there is no file at ${path}`);
   if (statSync(path).isDirectory()) throw new Error(`${path} is a folder; give a file`);
   return client.files.upload((await open(path)).createReadStream(), { name, type });
 }
@@ -129,17 +134,38 @@ export async function saveFiles(client: HostClient, output: unknown, { save: pat
 
 /** A download that breaks leaves the path as it was. `-` is standard output. */
 export async function downloadFile(client: HostClient, file: Pick<Upload, 'id'>, path: string): Promise<void> {
-  const content = await client.files.download(file);
-  if (path === '-') return pipeline(content, process.stdout);
+  const there = statSync(path, { throwIfNoEntry: false });
+  if (path !== '-' && there?.isDirectory()) throw new Error(`${path} is a folder; give the path of a file`);
+  const content = whole(await client.files.download(file), file.id);
+  if (path === '-') {
+    // A pipeline would hand its failure to the output, which then ends the command without a word.
+    for await (const chunk of content) if (!process.stdout.write(chunk)) await once(process.stdout, 'drain');
+    return;
+  }
   // A device or a pipe must not be replaced.
-  if (statSync(path, { throwIfNoEntry: false })?.isFile() === false) return pipeline(content, createWriteStream(path));
+  if (there && !there.isFile()) return pipeline(content, createWriteStream(path));
   const draft = join(dirname(path), `.riser-${process.pid}.part`);
+  const interrupt = (signal: NodeJS.Signals): void => {
+    rmSync(draft, { force: true });
+    process.kill(process.pid, signal);
+  };
   await mkdir(dirname(path), { recursive: true });
+  for (const signal of INTERRUPTS) process.once(signal, interrupt);
   try {
     await pipeline(content, createWriteStream(draft));
     await rename(draft, path);
   } finally {
+    for (const signal of INTERRUPTS) process.off(signal, interrupt);
     await rm(draft, { force: true });
+  }
+}
+
+async function* whole(content: Readable, id: string): AsyncGenerator<Buffer> {
+  try {
+    for await (const chunk of content) yield chunk as Buffer;
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== 'ECONNRESET') throw error;
+    throw new Error(`the download of ${id} was cut short, since the host or its store has failed; try again`);
   }
 }
 
