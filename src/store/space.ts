@@ -1,6 +1,7 @@
 import type { StatsFs } from 'node:fs';
 import { access, constants, statfs } from 'node:fs/promises';
 import { CallError, type Failure } from '../common/failure.ts';
+import { formatBytes } from '../common/quantities.ts';
 import { within } from '../common/timers.ts';
 import { bucketOf } from '../settings/store.ts';
 import type { Exceeded } from '../telemetry/metrics.ts';
@@ -96,10 +97,13 @@ export class StoreSpace {
   refuse(bytes: number): never {
     this.#lacked = bytes;
     this.#exceeded.add('uploads');
-    throw new CallError({
-      ...STORAGE_FULL,
-      message: `the store ${this.#store.name} has no room for files and large values`,
-    });
+    const quota = this.#quota ?? this.#disk.size / 2;
+    const cause =
+      this.#stored + this.#pending + bytes > quota
+        ? `it holds ${formatBytes(this.#stored)}, and this would pass --upload-quota, which is ${formatBytes(quota)}`
+        : 'its disk is full';
+    const message = `the store ${this.#store.name} has no room for files and large values: ${cause}`;
+    throw new CallError({ ...STORAGE_FULL, message });
   }
 
   noteRemoval(bytes: number): void {

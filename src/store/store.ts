@@ -62,6 +62,11 @@ export function chunksOf(content: Content): Iterable<Uint8Array> | AsyncIterable
   return content instanceof Uint8Array ? [content] : content;
 }
 
+/** For a message that has come back through Temporal, which keeps no code. */
+export function tellsOfStore(message: string): boolean {
+  return /\bthe store \S.* (?:cannot be (?:read|written)|has no room)|\bis not in the store /.test(message);
+}
+
 export function storeFault(store: Store, attempt: 'read' | 'written', cause: unknown): CallError {
   const { code, name, message } = cause as NodeJS.ErrnoException;
   const reason = code ?? (name === 'Error' ? message : `${name}: ${message}`);

@@ -127,6 +127,11 @@ test('JSON stays JSON, an error stays an error, and an operation can keep base64
   await expect(call('Get')).rejects.toMatchObject({ upstream: { status: 404, body: 'gone' } });
 });
 
+test('an answer that cannot be expanded fails, and names its encoding', async () => {
+  upstream.reply = answer(200, { ...PNG, 'content-encoding': 'gzip' }, BYTES);
+  await expect(call('Get')).rejects.toThrow('the answer cannot be decoded as gzip');
+});
+
 test('an answer that breaks is a retryable failure, and a cancelled call closes its connection', async () => {
   const head = { ...PNG, 'content-length': 2 * BYTES.length };
   upstream.reply = (response) => response.writeHead(200, head).write(BYTES, () => response.socket!.end());

@@ -79,3 +79,8 @@ test('the command says what is wrong with either store', async () => {
     ),
   );
 });
+
+test('the command does not call a copy of nothing complete', async () => {
+  const { stdout } = await riser(['store', 'copy', s3.newStore().store, 'copy'], { cwd: project().dir, env: s3.env });
+  expect(stdout).toMatch(/^Nothing was copied: s3:/);
+});

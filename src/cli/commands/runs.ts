@@ -20,6 +20,7 @@ import {
   turnText,
   type WaitListing,
 } from '../../resources/runs.ts';
+import { tellsOfStore } from '../../store/store.ts';
 import { type FileFlags, saveFiles, withFileOption, withFiles, withSaveOption } from '../files.ts';
 import {
   type Answer,
@@ -189,7 +190,8 @@ async function show(
 function runLines(run: RunDetail, steps: string[]): string[] {
   const flow = flowOfRun(run);
   const head = [`${paint('bold', plain(run.id))}  ${statusOf(run)}`, '', ...factsOf(run)];
-  const stuck = flow ? 'Stuck, and Temporal keeps trying it' : 'Stuck, until a reload mends its code';
+  const waitsForStore = failureLines(run.stuckOn).some(tellsOfStore);
+  const stuck = flow || waitsForStore ? 'Stuck, and Temporal keeps trying it' : 'Stuck, until a reload mends its code';
   const progress = [
     ...section('Turn', turnLines(run)),
     ...section('Failure', failureLines(run.failure)),

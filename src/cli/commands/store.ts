@@ -53,6 +53,8 @@ async function copy(given: string | undefined, store: string | undefined, flags:
   );
   const sealed = keys.length > 0;
   if (flags.json) return printJson({ from, to, sealed, ...report });
+  if (Object.values(report).every(({ copied, present }) => copied + present === 0))
+    return print(plain(`Nothing was copied: ${from} has no files and no audit. Check that it is the hosts' store.`));
   const rows = Object.entries(report).map(([name, { copied, bytes, present }]) =>
     [name, copied, bytes, present].map(String),
   );

@@ -76,6 +76,9 @@ export function saveAnswer(
   return saveUpload(expanded ?? '', {
     name: nameIn(header('content-disposition') ?? ''),
     type: header('content-type'),
+  }).catch((error: NodeJS.ErrnoException) => {
+    const isOfZlib = error.errno !== undefined && error.syscall === undefined;
+    throw isOfZlib ? new Error(`the answer ${undecodable(header('content-encoding')!)}: ${error.message}`) : error;
   });
 }
 

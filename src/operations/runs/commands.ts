@@ -20,6 +20,7 @@ import type { Activity } from '../../plugins/plugin.ts';
 import type { StartedRun } from '../../resources/runs.ts';
 import type { Command } from '../../store/audit.ts';
 import type { Tracer } from '../../telemetry/tracer.ts';
+import { tellsOfStore } from '../../store/store.ts';
 import { withTrace } from '../../temporal/headers.ts';
 import { excessOf } from '../../temporal/id-limit.ts';
 import { idPart } from '../../temporal/names.ts';
@@ -168,9 +169,10 @@ export async function queryRun(parts: ReaderParts, run: RunName, query: string, 
     server.client.workflow
       .getHandle(run.id, described.runId)
       .query<Payload | undefined, Payload[]>(query, ...args)
-      .catch((error: unknown) =>
-        error instanceof QueryNotRegisteredError ? refuse('bad-request', error.message) : Promise.reject(error),
-      ),
+      .catch((error: unknown) => {
+        if (!(error instanceof QueryNotRegisteredError)) throw error;
+        return refuse(tellsOfStore(error.message) ? 'storage-unavailable' : 'bad-request', error.message);
+      }),
   );
   const adopted = reader.adoptedOf(described);
   const value = answer && (adopted ? await adopted.valueOf(answer) : jsonIn(answer, 'output'));

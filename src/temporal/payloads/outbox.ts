@@ -218,7 +218,8 @@ export class Outbox {
     const { limit } = this.#large;
     if (this.#large.bytesOf(payloads) <= limit) return undefined;
     const bytes = dataBytesOf(payloads);
-    if (!(await this.#mayRefer(reader))) return { bytes, limit };
+    // What is sent beside the data may be what passes the limit.
+    if (!(await this.#mayRefer(reader))) return { bytes: bytes > limit ? bytes : this.#large.bytesOf(payloads), limit };
     const isOwn = this.#isOfFlows || (reader.kind === 'workflow' && isOfFlows(reader.type));
     if (isOwn) return bytes > MAX_STORED_BYTES ? { bytes, limit: MAX_STORED_BYTES } : undefined;
     return isOverHostLimit(payloads) ? { bytes, limit: MAX_PAYLOAD_BYTES } : undefined;
