@@ -3,6 +3,9 @@ import type { Steps } from '../common/turns.ts';
 
 const FILE_ID = /\d{1,16}-[\da-f]{8}-[\da-f-]{27}/g;
 
+/** The middle of an id. Its classes are written out, which is several times quicker to search for than with counts. */
+export const ID_MIDDLE = new RegExp(`\\d-${[8, 4, 4, 4].map((length) => `${'[\\da-f]'.repeat(length)}-`).join('')}`);
+
 /** A multiple of 4, for base64. */
 export const SLICE_BYTES = 256 * 1024;
 
@@ -21,7 +24,7 @@ export function expiryOf(id: string): number {
   return parseInt(id);
 }
 
-/** What `pattern` matches in bytes of any length, or its first group. A match must be no longer than 90 bytes. */
+/** What `pattern` matches in bytes of any length, or its first group. A match must hold an id, and be no longer than 90 bytes. */
 export function* search(content: Uint8Array, pattern = FILE_ID): Steps<Set<string>> {
   const bytes = Buffer.from(content.buffer, content.byteOffset, content.length);
   const found = new Set<string>();
@@ -30,7 +33,7 @@ export function* search(content: Uint8Array, pattern = FILE_ID): Steps<Set<strin
       const from = Math.max(at - OVERLAP_BYTES, start);
       const text = decode(bytes.toString('latin1', from, Math.min(at + SLICE_BYTES, end)));
       // What begins a later slice may be the end of a match that the one before had whole.
-      for (const match of text.matchAll(pattern))
+      for (const match of ID_MIDDLE.test(text) ? text.matchAll(pattern) : [])
         if (at === start || match.index > 0) found.add(Buffer.from(match[1] ?? match[0]).toString());
       yield;
     }
@@ -45,10 +48,8 @@ export function* search(content: Uint8Array, pattern = FILE_ID): Steps<Set<strin
   return found;
 }
 
-/** A quick test for small content. If it is false, `search` finds no id. */
+/** A quick test for small content that is no envelope. If it is false, the content has no id. */
 export function mayNameFiles(content: Uint8Array): boolean {
-  if (content.length < 38) return false;
   if (content.length > SLICE_BYTES) return true;
-  const text = Buffer.from(content.buffer, content.byteOffset, content.length).toString('latin1');
-  return /\d-[\da-f]{8}-[\da-f-]{27}|"payload":\s*"/.test(text);
+  return ID_MIDDLE.test(Buffer.from(content.buffer, content.byteOffset, content.length).toString('latin1'));
 }

@@ -122,8 +122,8 @@ export class FileStore {
   }
 
   /** Claims the files that some bytes name, in the background. It never fails, and costs next to nothing if they name none. */
-  notice(bytes: Uint8Array, holder: Holder): void {
-    if (!mayNameFiles(bytes)) return;
+  notice(bytes: Uint8Array, holder: Holder, mayBeEnvelope = false): void {
+    if (!mayBeEnvelope && !mayNameFiles(bytes)) return;
     const claimAll = (ids: Set<string>): void => {
       for (const id of [...ids].slice(0, NOTICES.inOneText)) {
         if (this.#recent(id, this.#tagFor(id, holder)) || this.#inTurn.pendingCount >= NOTICES.waiting) continue;

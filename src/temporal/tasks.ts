@@ -14,7 +14,6 @@ import { isReference } from '../envelope/references.ts';
 import { clients } from './connection.ts';
 import { headersOf } from './headers.ts';
 import { holderOfTask, markOfTask } from './payloads/marks.ts';
-import { noticeIn } from './payloads/noticing.ts';
 import { type ActivityCore, encodeErrorToFailure, takeOverActivities } from './sdk-activities.ts';
 import { common, type TemporalServer } from './server.ts';
 
@@ -71,8 +70,6 @@ export function handleTasks(
   // A stopping host closes its own client before its last tasks have been answered.
   const client = new clients.Client({ ...server.workerOptions, connection });
   const running = new Map<string, CoreTask>();
-  const notice = (payloads: unknown, { info }: Task): void =>
-    server.large && noticeIn(server.large.files, payloads, holderOfTask(info));
   takeOverActivities(worker, async ({ taskToken, start, cancel }, core) => {
     const token = Buffer.from(taskToken).toString('base64');
     if (cancel) return running.get(token)?.cancel(core.cancellationOf(cancel));
@@ -88,9 +85,7 @@ export function handleTasks(
     try {
       const needsOpening = server.isSealing || isReference(start!.heartbeatDetails![0]);
       const args = needsOpening ? await task.unseal(start!) : start!.input!;
-      notice(args, task);
       const output = await handler(task, args);
-      notice(output, task);
       result = { completed: { result: server.isSealing ? (await server.seal([output]))[0] : output } };
     } catch (error) {
       result = await resultOfError(error, task.cancellation, converter);

@@ -7,6 +7,7 @@ import { getOwn, isObject } from '../../common/json.ts';
 import { childPointer } from '../../common/pointer.ts';
 import { DecodeError, type Schema, type Violation } from '../../schema/contract.ts';
 import { isStoredId, type Upload, UPLOAD_SCHEMA } from '../../schema/upload.ts';
+import { ID_MIDDLE } from '../../store/file-ids.ts';
 import { FILES, fileKeyOf } from '../../store/paths.ts';
 import type { Store } from '../../store/store.ts';
 
@@ -31,8 +32,6 @@ const IN_A_FORM = 'must be a file, sent as one part of a multipart/form-data req
 const AS_THE_BODY = 'must be a file, and the request has no body';
 const WRITTEN_REFERENCE = 'is a reference to a file, which only the host may write; send the file itself';
 
-/** The middle of a stored id. Its classes are written out, which is quicker to search for than with counts. */
-const ID = new RegExp(`\\d-${[8, 4, 4, 4].map((length) => `${'[\\da-f]'.repeat(length)}-`).join('')}`);
 /** An escape that could hide one of an id's characters. */
 const ESCAPE = /\\u00(?:2[dD]|3\d|6[1-6])/;
 
@@ -114,7 +113,7 @@ function notAFile(path: string): Violation {
 
 /** A quick test that spares nearly every JSON text the walk of `possibleFilesIn`. */
 export function mayHoldReference(text: string): boolean {
-  return ID.test(text) || (text.includes('\\u00') && ESCAPE.test(text));
+  return ID_MIDDLE.test(text) || (text.includes('\\u00') && ESCAPE.test(text));
 }
 
 /**

@@ -5,7 +5,8 @@ import { joinPayloads, payloadFromText, payloadText } from '../../envelope/paylo
 import { isEnvelope, mayQuoteIntegers, readCall, resultSize, writeResult } from '../../envelope/payloads.ts';
 import { isReference } from '../../envelope/references.ts';
 import { nearerTrace, traceInHeader } from '../../temporal/headers.ts';
-import { markOfTask, STORE_HEADER } from '../../temporal/payloads/marks.ts';
+import { holderOfTask, markOfTask, STORE_HEADER } from '../../temporal/payloads/marks.ts';
+import { noticeIn } from '../../temporal/payloads/noticing.ts';
 import { type Task, type TaskHandler, taskOf } from '../../temporal/tasks.ts';
 import { type RunningWorker, startWorker } from '../../temporal/workers.ts';
 import type { Registry, Served } from '../registry.ts';
@@ -56,6 +57,7 @@ export function localActivity(parts: Omit<ActivityParts, 'slots'>): (...args: Pa
 export function taskHandler(parts: ActivityParts): TaskHandler {
   const keys = new CallKeys(parts.server);
   const serveStored: TaskHandler = async (task, given) => {
+    noticeIn(parts.server.large!.files, given, holderOfTask(task.info));
     const { args, slots } = await retrieveArguments(parts.server, parts.slots, task, given);
     if (Array.isArray(args)) return serve({ ...parts, slots }, keys, task, args);
     const failure = {
@@ -81,6 +83,11 @@ async function serve(parts: ActivityParts, keys: CallKeys, task: Task, args: Pay
   const encoding = argument && !('code' in argument) ? argument.encoding : 'json/plain';
   const answer = new TaskAnswer(server, task, isAdopted ? payloadFromText : (output) => writeResult(encoding, output));
   const { keepLarge } = answer;
+  // An envelope is searched once it is open, which spares decoding it twice.
+  const { files } = server.large!;
+  const holder = holderOfTask(info);
+  if (argument && !('code' in argument)) files.notice(argument.call.payload, holder);
+  else noticeIn(files, args, holder);
 
   const output = await serveTask(
     parts,
@@ -118,7 +125,10 @@ async function serve(parts: ActivityParts, keys: CallKeys, task: Task, args: Pay
       };
     },
   );
-  return answer.for(output);
+  const result = answer.for(output);
+  if (isAdopted) noticeIn(files, result, holder);
+  else files.notice(output, holder);
+  return result;
 }
 
 /** The thread gets the payloads as they came. As on a plain worker, an activity named `default` takes every unknown type. */

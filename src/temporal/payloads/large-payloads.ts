@@ -159,7 +159,7 @@ export class LargePayloads {
     const { id, claim } = await this.#driver.write(sealed, holder, isOwed);
     const { data } = payload;
     const hasIds = data && (await inTurns(search(data))).size > 0;
-    if (hasIds) files.notice(data, { kind: 'file', id });
+    if (hasIds) files.notice(data, { kind: 'file', id }, true);
     return writeReference(
       DRIVER_NAME,
       { ...claim.claimData, ...(hasIds && { [NAMES_FILES]: 'true' }) },

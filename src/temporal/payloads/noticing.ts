@@ -7,8 +7,8 @@ import { endsRun } from './commands.ts';
 /** Looks at the payloads at any depth of one of Temporal's messages, which must not be sealed. */
 export function noticeIn(files: FileStore, message: unknown, holder: Holder): void {
   if (typeof message !== 'object' || message === null || message instanceof Uint8Array) return;
-  const { data } = message as Payload;
-  if (data instanceof Uint8Array) files.notice(data, holder);
+  const { data, metadata } = message as Payload;
+  if (data instanceof Uint8Array) files.notice(data, holder, metadata?.messageType !== undefined);
   else for (const member of Object.values(message)) noticeIn(files, member, holder);
 }
 
