@@ -5,7 +5,7 @@ import { remember } from '../common/memo.ts';
 import { atOnce, inTurns } from '../common/turns.ts';
 import type { Settings } from '../settings/settings.ts';
 import type { Exceeded } from '../telemetry/metrics.ts';
-import { BRIEF, Claims, type Holder, MANY, tagOf } from './claims.ts';
+import { Claims, type Holder, MANY, tagOf } from './claims.ts';
 import { mayNameFiles, search, SLICE_BYTES } from './file-ids.ts';
 import { isStoredId } from '../schema/upload.ts';
 import { fileKeyOf } from './paths.ts';
@@ -103,10 +103,10 @@ export class FileStore {
     return isStoredId(id) ? (await this.#store.stat(fileKeyOf(id)))?.size : undefined;
   }
 
-  /** For a file that nothing has been given. */
-  async remove(id: string): Promise<void> {
+  /** For a file that nothing has been given. `holder` is the one that it was written for. */
+  async remove(id: string, holder?: Holder): Promise<void> {
     this.space.noteRemoval((await this.sizeOf(id)) ?? 0);
-    await this.#unlink(id, BRIEF);
+    await this.#unlink(id, tagOf(holder));
   }
 
   /**

@@ -63,3 +63,8 @@ function mayRetry(error: GrpcError): boolean {
 export function isTooLarge({ code, details }: GrpcError): boolean {
   return code === GRPC_STATUS.RESOURCE_EXHAUSTED && /larger than max/.test(details);
 }
+
+/** Of a workflow or of a standalone activity. */
+export function isAlreadyStarted(error: Error): boolean {
+  return error.name.endsWith('ExecutionAlreadyStartedError');
+}

@@ -4,6 +4,7 @@ import type { ApplicationFailure } from '@temporalio/common';
 import type { temporal } from '@temporalio/proto';
 import { CallError, type Failure } from '../common/failure.ts';
 import { GRPC_STATUS } from '../common/grpc.ts';
+import { isAlreadyStarted } from './connection.ts';
 import { grpcCauseOf, reasonOf, TASK_QUEUE_TYPES, type TemporalServer } from './server.ts';
 
 const BUSY_MS = 50;
@@ -50,9 +51,7 @@ export async function* pagesOf<Page extends { nextPageToken: Uint8Array }>(
 
 /** What a start gives, or undefined if its id is taken. */
 export function unlessStarted<Handle>(start: Promise<Handle>): Promise<Handle | undefined> {
-  return start.catch((error: Error) =>
-    error.name.endsWith('ExecutionAlreadyStartedError') ? undefined : Promise.reject(error),
-  );
+  return start.catch((error: Error) => (isAlreadyStarted(error) ? undefined : Promise.reject(error)));
 }
 
 /**

@@ -3,6 +3,7 @@ import type { Headers } from '@temporalio/client';
 import type { Payload } from '@temporalio/common';
 import { CallError } from '../../common/failure.ts';
 import type { Holder } from '../../store/files.ts';
+import { isAlreadyStarted } from '../connection.ts';
 import type { Interceptors } from '../headers.ts';
 import { MAX_STORED_BYTES } from './driver.ts';
 import type { LargePayloads, Need } from './large-payloads.ts';
@@ -36,6 +37,15 @@ export function storingInterceptors(large: LargePayloads): Interceptors {
       .then((args) => next({ ...input, args }));
   };
 
+  // A sender that repeats a delivery or a key must not fill the store with copies.
+  const discardIfRepeat =
+    (args: Arguments, sent: readonly Payload[], holder: Holder) =>
+    async (error: Error): Promise<never> => {
+      const written = sent.filter((each) => !args?.includes(each));
+      if (isAlreadyStarted(error)) await large.discard(written, holder);
+      throw error;
+    };
+
   return {
     activity: [
       {
@@ -51,7 +61,9 @@ export function storingInterceptors(large: LargePayloads): Interceptors {
               { kind: 'activity', id },
               queue !== undefined,
             );
-            return next(marked({ ...input, options: { ...input.options, args: sent, taskQueue: queue ?? taskQueue } }));
+            return next(
+              marked({ ...input, options: { ...input.options, args: sent, taskQueue: queue ?? taskQueue } }),
+            ).catch(discardIfRepeat(args, sent, { kind: 'activity', id }));
           });
         },
       },
@@ -64,7 +76,9 @@ export function storingInterceptors(large: LargePayloads): Interceptors {
           const need = large.needOf(payloadsOf(args), isOfFlows(input.workflowType));
           if (!need) return next(marked(input));
           return forWorkflow(large, payloadsOf(args), need, workflowId, taskQueue).then((sent) =>
-            next(marked({ ...input, options: { ...input.options, args: sent } })),
+            next(marked({ ...input, options: { ...input.options, args: sent } })).catch(
+              discardIfRepeat(args, sent, { kind: 'workflow', id: workflowId }),
+            ),
           );
         },
         signal: sendMessage,

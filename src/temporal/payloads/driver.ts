@@ -72,7 +72,7 @@ export class StoreDriver implements StorageDriver {
 
   async #read({ claimData: { key = '', hashValue } }: StorageDriverClaim): Promise<Payload> {
     const { files, name } = this.#storage;
-    const id = key.slice(key.lastIndexOf('/') + 1);
+    const id = idInKey(key);
     if (!isStoredId(id)) return badReference('it is a reference that no host has written');
     const object = await files.open(id);
     // A host with the right store may take the next attempt.
@@ -107,6 +107,10 @@ function foreignDriver(name: string): StorageDriver {
     store: () => Promise.reject(new Error(reason)),
     retrieve: (_, claims) => Promise.resolve(claims.map(() => badReference(reason))),
   };
+}
+
+export function idInKey(key: string): string {
+  return key.slice(key.lastIndexOf('/') + 1);
 }
 
 /** The payload that an object holds, still sealed. Undefined for any other kind of object. */

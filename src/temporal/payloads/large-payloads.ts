@@ -15,7 +15,7 @@ import { search } from '../../store/file-ids.ts';
 import type { FileStore, Holder } from '../../store/files.ts';
 import { flowQueueOf, serviceBehind } from '../names.ts';
 import { readReference, writeReference } from '../sdk-references.ts';
-import { DRIVER_NAME, externalStorageOf, type Storage, StoreDriver } from './driver.ts';
+import { DRIVER_NAME, externalStorageOf, idInKey, type Storage, StoreDriver } from './driver.ts';
 import type { Peers } from './peers.ts';
 import { bytesIn, dataBytesOf, EARLY_BYTES, excessFailure, REFERENCE_BYTES } from './sizes.ts';
 
@@ -141,6 +141,12 @@ export class LargePayloads {
           throw error;
       }
     }
+  }
+
+  /** Removes what `store` has written, for references that nothing has been given. A sweep removes what this cannot. */
+  async discard(references: readonly Payload[], holder: Holder): Promise<void> {
+    const ids = references.map((each) => idInKey(readReference(each)!.claimData.key!));
+    await Promise.allSettled(ids.map((id) => this.files.remove(id, holder)));
   }
 
   /** Gives the payload that a reference stands for, still sealed, and any other as it is. */

@@ -1,4 +1,4 @@
-import { cpSync, symlinkSync } from 'node:fs';
+import { cpSync, readdirSync, symlinkSync } from 'node:fs';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { inRepository, startProgram } from '../../gateways/support.ts';
 import { riser } from '../../support/riser.ts';
@@ -72,7 +72,7 @@ test('a poll starts a new history when its own grows, and keeps its position', a
   expect(mark.seen).toHaveLength(2);
 });
 
-test('a delivery gets a 5xx when its run cannot be started', async () => {
+test('a delivery gets a 5xx when its run cannot be started, and its repeat is not stored', async () => {
   // An event that Temporal would refuse goes through the store, where this puts a file in the way.
   site.project.remove('.riser');
   site.project.write({ '.riser': '' });
@@ -82,4 +82,7 @@ test('a delivery gets a 5xx when its run cannot be started', async () => {
   site.project.remove('.riser');
   expect((await deliver()).headers.get('riser-repeat')).toBe('false');
   await site.host.logged('A star from late');
+  const stored = () => readdirSync(site.project.path('.riser/uploads'));
+  const before = stored();
+  expect([(await deliver()).headers.get('riser-repeat'), stored()]).toEqual(['true', before]);
 });
