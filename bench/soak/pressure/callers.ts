@@ -207,7 +207,9 @@ async function uploads(shop: Shop, neighbour: Neighbour): Promise<void> {
         post(shop.at('upload'), Buffer.alloc(size), { 'content-type': 'image/png' });
       await until('an upload is refused', async () => (await upload()).status !== 200);
     }
-    assert.equal(JSON.parse((await shop.deliver('late', body)).text).code, 'storage-unavailable');
+    // An event that Temporal takes needs no store.
+    const large = rowsOf(3 * MB).json.toString();
+    assert.equal(JSON.parse((await shop.deliver('late', large)).text).code, 'storage-unavailable');
     assert.match(await (await fetch(`${shop.url}/healthz/readiness`)).text(), /"storage":"uploads-full"/);
     outputOf(await post(`${shop.url}/v1/flows/deactivate`, ''));
     return 'they were refused for that, and `deactivate` worked';
