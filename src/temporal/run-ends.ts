@@ -13,6 +13,7 @@ import { redact } from '../common/masking.ts';
 import type { Logger } from '../telemetry/log.ts';
 import type { DropOutcome, EndCounts, RunOutcome } from '../telemetry/metrics.ts';
 import { listRuns, type OpenRun, quoted, STATUS_NAMES } from './open-runs.ts';
+import { isEndRefused } from './payloads/workers.ts';
 import type { EndSinks, RunLabels } from './report-end.ts';
 import { unlessStarted } from './requests.ts';
 import { type Capabilities, reasonOf, type TemporalServer } from './server.ts';
@@ -65,7 +66,7 @@ export class RunEnds {
     riser: {
       runEnded: {
         fn: ({ workflowId: id, runId, workflowType: workflow }, outcome, labels) =>
-          this.#report({ id, runId, workflow }, outcome, labels),
+          this.#report({ id, runId, workflow }, isEndRefused(runId) ? 'error' : outcome, labels),
       },
     },
   };

@@ -143,6 +143,7 @@ describe.each(SETUPS)('large payloads in $name', ({ isBucket }) => {
       nonRetryable: true,
       message: expect.stringContaining('the output is 2,100,002 bytes'),
     });
+    await service.host.logged(/^a run failed: the output is 2,100,002 bytes/);
   });
 
   test('what another queue cannot take fails in the code, the rest goes in several tasks, and a replay agrees', async () => {

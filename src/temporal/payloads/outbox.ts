@@ -97,6 +97,11 @@ export class Outbox {
     return this.#isCallerMarked || this.#isOfFlows;
   }
 
+  /** Whether the run fails in place of the end that its code gave it. */
+  get isEndRefused(): boolean {
+    return this.#refusals.has('end');
+  }
+
   /** Takes the place of the sandbox's own. */
   async activate(activation: Activation): Promise<Completion> {
     if (this.#fault) throw this.#fault;

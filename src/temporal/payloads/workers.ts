@@ -29,6 +29,11 @@ export function mayEndWithReference(runId: string): boolean {
   return outboxes.get(runId)?.deref()?.isCallerMarked ?? false;
 }
 
+/** In a sink, whether its run fails because its result is too large. The run's code does not know. */
+export function isEndRefused(runId: string): boolean {
+  return outboxes.get(runId)?.deref()?.isEndRefused ?? false;
+}
+
 /** Only the service's own runs call these activities. The one named `default` leads to plugins' handlers. */
 export function storingResults(large: LargePayloads, activities: object): Record<string, Activity> {
   const storing = (name: string, activity: Activity): Activity =>
