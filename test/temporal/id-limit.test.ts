@@ -3,7 +3,7 @@ import { Site } from '../flows/support/site.ts';
 import { plugin } from '../support/project.ts';
 import { LESS_WORK, type PrivateTemporal, startPrivateTemporal } from '../support/temporal-server.ts';
 
-const [FLOW, TRIGGER, STEP, EVENT] = ['f'.repeat(100), 't'.repeat(64), 's'.repeat(64), 'e'.repeat(100)];
+const [FLOW, TRIGGER, STEP, EVENT] = ['f'.repeat(90), 't'.repeat(64), 's'.repeat(64), 'e'.repeat(100)];
 const LIMITED = 'L'.repeat(200);
 const KEY = 'k'.repeat(250);
 
@@ -18,7 +18,11 @@ const doubling = (recorded: boolean, more = {}) => ({
 const site = new Site(
   {
     [FLOW]: doubling(true, { maxRunning: { calls: 1 } }),
-    ['u'.repeat(100)]: doubling(false),
+    ['u'.repeat(90)]: doubling(false),
+    ['g'.repeat(100)]: {
+      triggers: { t: { route: { path: 'roomless' } } },
+      steps: { told: { reply: {}, after: ['t'] } },
+    },
     price: {
       triggers: { t: { hook: 'Price' } },
       steps: { one: { activity: 'Echo', input: { cents: 5 }, after: ['t'] } },
@@ -42,7 +46,7 @@ const site = new Site(
       export const Outer = (input) => activity('Double')(input);`,
   },
   'kit',
-  's'.repeat(110),
+  's'.repeat(120),
 );
 let temporal: PrivateTemporal;
 
@@ -81,12 +85,9 @@ describe.concurrent('where ids are limited to 255 bytes', () => {
     expect((await site.host.run(name, input, withKey(KEY))).body).toEqual(output);
   });
 
-  test.for([true, false])(
-    'a flow with the longest names runs a workflow, recorded: %s',
-    async (recorded, { expect }) => {
-      expect((await site.post(String(recorded))).body).toEqual({ n: 42 });
-    },
-  );
+  test.for([true, false])('a flow with long names runs a workflow, recorded: %s', async (recorded, { expect }) => {
+    expect((await site.post(String(recorded))).body).toEqual({ n: 42 });
+  });
 
   test('an event with the longest name is heard', async ({ expect }) => {
     const waited = site.post('waiting');
@@ -103,6 +104,11 @@ describe.concurrent('where ids are limited to 255 bytes', () => {
     expect((await post('/v1/schedules', schedule)).body).toMatchObject(refused);
     expect((await site.fire('far', 't')).text).toEqual(NAMES_THE_LIMIT);
   });
+});
+
+test('a flow whose name leaves no room starts no run, which no listing would find', async () => {
+  expect((await site.post('roomless', {})).body).toMatchObject({ retryable: false });
+  await site.host.logged((line) => JSON.stringify(line).includes("leave no room in a run's id"));
 });
 
 test('a host whose service leaves no room says so', async () => {

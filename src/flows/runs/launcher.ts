@@ -1,9 +1,9 @@
-import type { CallError, Failure } from '../../common/failure.ts';
+import { type CallError, type Failure, refuse } from '../../common/failure.ts';
 import type { JsonObject } from '../../common/json.ts';
 import { plainPayload } from '../../envelope/payloads.ts';
 import { haveSameInput } from '../../host/durable/forms.ts';
 import type { OpenSpan } from '../../telemetry/tracer.ts';
-import { DEFAULT_ID_LIMIT } from '../../temporal/id-limit.ts';
+import { DEFAULT_ID_LIMIT, describeLimit } from '../../temporal/id-limit.ts';
 import { packedRefOf } from '../interpreter/value-refs.ts';
 import { bytesOf, Raw, textOf, unwrap } from '../json.ts';
 import { hasLimits, type Plan, repliesIn, repliesLast, type StreamKind } from '../plan.ts';
@@ -112,6 +112,12 @@ export class Launcher {
   }
 
   async #claimed(id: string, make: () => RunArgument): Promise<RunArgument> {
+    const { temporal, settings } = this.#runs.parts;
+    // Listings and teardowns find a flow's runs by this prefix.
+    if (!id.startsWith(runIdPrefix(settings.service, this.plan.flow))) {
+      const limit = describeLimit(temporal.server().idLimit);
+      refuse('bad-request', `the names of the service and the flow leave no room in a run's id: ${limit}`);
+    }
     const argument = make();
     await claimFilesIn(argument.variables, id, this.#runs.parts.files);
     return argument;
